@@ -1,0 +1,23 @@
+//! The words that Hostler's crates share. Everything that serves a request is a [`Handler`]: a tower service
+//! from [`Request`] to [`Response`] that cannot fail, because a [`Failure`] becomes a response where it happens.
+#![forbid(unsafe_code)]
+
+mod body;
+pub mod disk;
+mod facts;
+mod failure;
+pub mod fields;
+mod handler;
+pub mod log;
+pub mod path;
+mod time;
+
+pub use body::Body;
+pub use facts::{Capabilities, Connection, Exchange, Facts, Peer, Protocol};
+pub use failure::{Cause, Failure};
+pub use handler::{Handler, Reply};
+pub use time::{Period, within};
+
+pub type Request = http::Request<Body>;
+pub type Response = http::Response<Body>;
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

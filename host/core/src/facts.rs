@@ -1,0 +1,154 @@
+//! What the host knows about a request, beyond its head and body.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use tokio::sync::Notify;
+
+use crate::Failure;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    #[default]
+    Http1,
+    Http2,
+    Http3,
+}
+
+/// What this request's connection can do. Code behind the transport asks this and not the protocol.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    pub trailers: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Peer {
+    Ip(SocketAddr),
+    Unix,
+    /// A call through the library, with no socket.
+    #[default]
+    Local,
+}
+
+impl From<SocketAddr> for Peer {
+    /// An IPv4 client of a dual-stack listener gets its IPv4 address.
+    fn from(address: SocketAddr) -> Self {
+        Self::Ip(SocketAddr::new(address.ip().to_canonical(), address.port()))
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ip(address) => address.fmt(f),
+            Self::Unix => f.write_str("unix"),
+            Self::Local => f.write_str("local"),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Connection {
+    pub protocol: Protocol,
+    pub peer: Peer,
+    pub secure: bool,
+    /// The client's verified certificate in DER, under mutual TLS.
+    pub certificate: Option<Bytes>,
+}
+
+/// One request as its client experiences it, shared by the transport and everything that works on it.
+#[derive(Debug, Default)]
+pub struct Exchange {
+    pub connection: Arc<Connection>,
+    pub capabilities: Capabilities,
+    id: OnceLock<String>,
+    progress: AtomicU64,
+    abandoned: AtomicBool,
+    departure: Notify,
+    upload_failure: OnceLock<Failure>,
+}
+
+impl Exchange {
+    pub fn new(connection: Arc<Connection>, capabilities: Capabilities) -> Self {
+        Self { connection, capabilities, ..Self::default() }
+    }
+
+    pub fn id(&self) -> &str {
+        self.id.get_or_init(|| format!("{:016x}", fastrand::u64(..)))
+    }
+
+    /// A count that changes whenever body bytes move to or from the client.
+    pub fn progress(&self) -> u64 {
+        self.progress.load(Ordering::Relaxed)
+    }
+
+    pub fn advance(&self) {
+        self.progress.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Records that the client left before its response was complete.
+    pub fn abandon(&self) {
+        self.abandoned.store(true, Ordering::SeqCst);
+        self.departure.notify_waiters();
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::SeqCst)
+    }
+
+    /// Never finishes for a request that is answered in full.
+    pub async fn abandoned(&self) {
+        let departure = self.departure.notified();
+        if !self.is_abandoned() {
+            departure.await;
+        }
+    }
+
+    /// Records that the client's body broke a rule. It outranks whatever the handler makes of the broken body.
+    pub fn fail_upload(&self, failure: Failure) {
+        self.upload_failure.get_or_init(|| failure);
+    }
+
+    pub fn upload_failure(&self) -> Option<&Failure> {
+        self.upload_failure.get()
+    }
+}
+
+/// The extension that every request carries.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Facts {
+    pub exchange: Arc<Exchange>,
+    /// The prefix that was taken off the path to reach a mounted app.
+    pub mount: Option<Arc<str>>,
+    /// The matched route's path as the manifest spells it.
+    pub route: Option<Arc<str>>,
+    /// The route's parameters, percent-decoded.
+    pub params: Vec<(Arc<str>, String)>,
+    /// What layers have attached for the rest of the chain. Guests cannot write keys under `hostler.`.
+    pub values: Vec<(String, String)>,
+}
+
+impl Facts {
+    pub fn new(exchange: Arc<Exchange>) -> Self {
+        Self { exchange, mount: None, route: None, params: Vec::new(), values: Vec::new() }
+    }
+
+    /// The facts among `extensions`. A request that came through no transport gets blank ones.
+    pub fn of(extensions: &mut http::Extensions) -> &mut Self {
+        extensions.get_or_insert_default()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.values.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn set(&mut self, key: String, value: String) {
+        self.values.retain(|(name, _)| *name != key);
+        self.values.push((key, value));
+    }
+}

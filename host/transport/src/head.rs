@@ -1,0 +1,110 @@
+//! Checks a request's head, and gives it the one shape that it has on every protocol.
+
+use bytesize::ByteSize;
+use hostler_core::{Capabilities, Cause, Failure, fields, path};
+use http::header::{COOKIE, Entry, HOST, HeaderMap, HeaderValue, TE, TRANSFER_ENCODING};
+use http::request::Parts;
+use http::uri::{Authority, PathAndQuery, Scheme};
+use http::{Method, Uri, Version};
+
+use crate::Limits;
+use crate::session::Session;
+
+pub(crate) fn capabilities<B>(request: &http::Request<B>) -> Capabilities {
+    let asks_for_trailers = || {
+        let lists = request.headers().get_all(TE).into_iter().filter_map(|list| list.to_str().ok());
+        lists.flat_map(|list| list.split(',')).any(|coding| coding.trim().eq_ignore_ascii_case("trailers"))
+    };
+    let mut capabilities = Capabilities::default();
+    capabilities.trailers = request.version() > Version::HTTP_11 || asks_for_trailers();
+    capabilities
+}
+
+/// Returns the declared length of the body.
+pub(crate) fn admit(parts: &mut Parts, session: &Session) -> Result<Option<u64>, Failure> {
+    let limits = &session.shared.limits;
+    if parts.method == Method::CONNECT {
+        return Err(Cause::Unsupported.into());
+    }
+    if parts.uri.path_and_query().map_or(0, |target| target.as_str().len()) as u64 > limits.uri.as_u64() {
+        return Err(Cause::UriTooLong.because(format!("the limit is {}", limits.uri)));
+    }
+    let authority = authority(parts, session)?;
+    let mut uri = std::mem::take(&mut parts.uri).into_parts();
+    // The connection decides the scheme, so a client cannot claim TLS that it does not have.
+    uri.scheme = Some(if session.connection.secure { Scheme::HTTPS } else { Scheme::HTTP });
+    uri.authority = Some(authority);
+    uri.path_and_query.get_or_insert(PathAndQuery::from_static("/"));
+    parts.uri = Uri::from_parts(uri).map_err(|error| Cause::Malformed.because(error.to_string()))?;
+    if !(parts.method == Method::OPTIONS && parts.uri.path() == "*") {
+        path::normalise_uri(&mut parts.uri)?;
+    }
+
+    let headers = &mut parts.headers;
+    // hyper undoes `chunked` only, and would hand over a body that is still in any other coding.
+    if !headers.get_all(TRANSFER_ENCODING).iter().all(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked")) {
+        return Err(Cause::Unsupported.into());
+    }
+    join_cookies(headers);
+    admit_fields(headers, limits)?;
+    let length = fields::content_length(headers).map_err(|_| Cause::Malformed.because("bad Content-Length"))?;
+    match length {
+        Some(length) if length > limits.body.as_u64() => Err(too_large(limits.body)),
+        length => Ok(length),
+    }
+}
+
+/// Applies to trailers too.
+pub(crate) fn admit_fields(headers: &mut HeaderMap, limits: &Limits) -> Result<(), Failure> {
+    if headers.len() > Limits::FIELDS || fields::size(headers) as u64 > limits.headers.as_u64() {
+        return Err(too_many_fields(limits));
+    }
+    fields::strip(headers);
+    Ok(())
+}
+
+pub(crate) fn too_many_fields(limits: &Limits) -> Failure {
+    Cause::HeadersTooLarge.because(format!("the limit is {} in {} fields", limits.headers, Limits::FIELDS))
+}
+
+pub(crate) fn too_large(limit: ByteSize) -> Failure {
+    Cause::BodyTooLarge.because(format!("the limit is {limit}"))
+}
+
+fn authority(parts: &mut Parts, session: &Session) -> Result<Authority, Failure> {
+    let malformed = |why: &'static str| Cause::Malformed.because(why);
+    if parts.headers.get_all(HOST).iter().nth(1).is_some() {
+        return Err(malformed("there is more than one Host field"));
+    }
+    let authority = match (parts.uri.authority(), parts.headers.remove(HOST)) {
+        // RFC 9112 §3.2.2 lets an absolute target overrule `Host`; RFC 9113 §8.3.1 wants the two to agree.
+        (Some(authority), Some(host))
+            if parts.version > Version::HTTP_11 && !host.as_bytes().eq_ignore_ascii_case(authority.as_str().as_bytes()) =>
+        {
+            return Err(malformed("Host and :authority differ"));
+        }
+        (Some(authority), _) => authority.clone(),
+        (None, Some(host)) => {
+            let mut last = session.authority.lock();
+            match &*last {
+                Some(last) if host == last.as_str() => last.clone(),
+                _ => last.insert(host.as_bytes().try_into().map_err(|_| malformed("Host is not a host name"))?).clone(),
+            }
+        }
+        (None, None) if parts.version == Version::HTTP_10 => Authority::from_static("localhost"),
+        (None, None) => return Err(malformed("there is no Host field")),
+    };
+    if authority.as_str().contains('@') { Err(malformed("the authority has a user name")) } else { Ok(authority) }
+}
+
+/// HTTP/2 and HTTP/3 clients split `Cookie` into one field for each cookie (RFC 9113 §8.2.3).
+fn join_cookies(headers: &mut HeaderMap) {
+    if headers.len() == headers.keys_len() {
+        return;
+    }
+    let Ok(Entry::Occupied(mut cookies)) = headers.try_entry(COOKIE) else { return };
+    let joined = cookies.iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b"; "[..]);
+    if let Ok(joined) = HeaderValue::try_from(joined) {
+        cookies.insert(joined);
+    }
+}

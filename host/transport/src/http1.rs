@@ -1,0 +1,86 @@
+//! HTTP/1.1 and 1.0, by hyper.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, ready};
+
+use futures_util::FutureExt;
+use hostler_core::{Cause, Failure, Period, within};
+use http::header::CONNECTION;
+use http::{HeaderValue, Version};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::download::Download;
+use crate::session::Session;
+use crate::watchdog::{Order, Watchdog};
+
+/// How much of a refused upload is read and thrown away, for how long, and with how long a pause.
+const LINGER_BYTES: usize = 1 << 30;
+const LINGER: Period = Period::seconds(10);
+const LINGER_PAUSE: Period = Period::seconds(2);
+
+pub(crate) async fn serve(io: &mut (impl AsyncRead + AsyncWrite + Unpin), session: &Arc<Session>) -> Option<()> {
+    let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
+        let is_old = request.version() == Version::HTTP_10;
+        let request = request.map(|body| body.map_err(upload_failure));
+        session.clone().respond(request).map(move |response| Ok::<_, Infallible>(finish(response, is_old)))
+    });
+    let outcome = {
+        let head = session.shared.limits.head() as usize;
+        let mut builder = hyper::server::conn::http1::Builder::new();
+        builder.header_read_timeout(None).max_header_size(head).max_buf_size(head.max(400 * 1024));
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut *io), service));
+        // Most short connections are over before they first wait, and never need one.
+        let mut watchdog = None;
+        poll_fn(|cx| {
+            loop {
+                if let Poll::Ready(outcome) = connection.as_mut().poll(cx) {
+                    return Poll::Ready(Some(outcome));
+                }
+                match ready!(watchdog.get_or_insert_with(|| Watchdog::new(session)).poll(cx)) {
+                    Order::Close => connection.as_mut().graceful_shutdown(),
+                    Order::Abort => return Poll::Ready(None),
+                }
+            }
+        })
+        .await?
+    };
+    if outcome.map_or_else(|error| error.is_parse(), |()| session.has_unread_upload.load(Relaxed)) {
+        Box::pin(within(LINGER, linger(io))).await;
+    }
+    Some(())
+}
+
+fn finish(mut response: http::Response<Download>, is_old: bool) -> http::Response<Download> {
+    response.body_mut().ends_by_close = is_old;
+    if response.body().session().has_unread_upload.load(Relaxed) {
+        _ = response.headers_mut().try_insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+fn upload_failure(error: hyper::Error) -> Failure {
+    let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    match cause {
+        Some(cause) if matches!(cause.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::InvalidInput) => {
+            Cause::Malformed.because(cause.to_string())
+        }
+        _ => Cause::Closed.because("the body ended early"),
+    }
+}
+
+/// Closing a socket with unread bytes resets it, and the client would lose the answer that says why.
+async fn linger(io: &mut (impl AsyncRead + AsyncWrite + Unpin)) {
+    _ = io.shutdown().await;
+    let mut scratch = vec![0; 64 * 1024];
+    let mut total = 0;
+    while let (Some(Ok(read @ 1..)), ..LINGER_BYTES) = (within(LINGER_PAUSE, io.read(&mut scratch)).await, total) {
+        total += read;
+    }
+}

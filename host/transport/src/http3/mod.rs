@@ -1,0 +1,153 @@
+//! HTTP/3 on quinn.
+//!
+//! h3 supplies the wire types and qpack the field coding, but the streams are read here: h3's own server buffers
+//! a frame whole before any limit applies, ends a dropped response cleanly, and passes malformed requests on.
+
+mod control;
+mod fields;
+mod frames;
+mod request;
+
+use std::net::UdpSocket;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+use std::{future, io};
+
+use h3::error::Code;
+use hostler_core::{Connection, Period, Protocol, within};
+use http::HeaderValue;
+use quinn::{Endpoint, Incoming, VarInt};
+use rustls::pki_types::CertificateDer;
+use tokio_util::task::TaskTracker;
+
+use self::control::Control;
+use crate::options::{CONNECTION_WINDOW, STREAM_WINDOW};
+use crate::server::Shared;
+use crate::session::Session;
+use crate::watchdog::{Order, Watchdog};
+use crate::{Tls, multiplex, tls};
+
+/// With this many handshakes under way, a client must first show that its address is its own.
+const RETRY_FROM: usize = 256;
+/// A peer that answers no ping for this long is gone. The `idle` timeout is the watchdog's business.
+const SILENCE: Duration = Duration::from_secs(30);
+
+pub(crate) fn endpoint(socket: UdpSocket) -> io::Result<Endpoint> {
+    Endpoint::new(quinn::EndpointConfig::default(), None, socket, Arc::new(quinn::TokioRuntime))
+}
+
+pub(crate) fn server_config(tls: &Tls, shared: &Shared) -> quinn::ServerConfig {
+    let mut transport = quinn::TransportConfig::default();
+    transport
+        .max_concurrent_bidi_streams(shared.limits.streams.get().into())
+        .max_concurrent_uni_streams(16u32.into())
+        .stream_receive_window(STREAM_WINDOW.into())
+        .receive_window(CONNECTION_WINDOW.into())
+        .send_window(CONNECTION_WINDOW.into())
+        .datagram_receive_buffer_size(None)
+        .max_idle_timeout(SILENCE.try_into().ok())
+        .keep_alive_interval(Some(SILENCE / 3));
+    let mut config = quinn::ServerConfig::with_crypto(tls.quic());
+    config.transport_config(Arc::new(transport)).max_incoming(4096).incoming_buffer_size_total(16 << 20);
+    config
+}
+
+pub(crate) async fn accept(endpoint: Endpoint, shared: Arc<Shared>, alt_svc: Option<HeaderValue>) {
+    let handshakes = Arc::new(AtomicUsize::new(0));
+    while let Some(Some(incoming)) = shared.until_drain(endpoint.accept()).await {
+        if shared.is_full() || shared.is_draining() {
+            incoming.refuse();
+        } else if handshakes.load(Relaxed) >= RETRY_FROM && !incoming.remote_address_validated() {
+            _ = incoming.retry();
+        } else {
+            handshakes.fetch_add(1, Relaxed);
+            shared.tasks.spawn(connect(incoming, handshakes.clone(), shared.clone(), alt_svc.clone()));
+        }
+    }
+    endpoint.set_server_config(None);
+}
+
+async fn connect(
+    incoming: Incoming,
+    handshakes: Arc<AtomicUsize>,
+    shared: Arc<Shared>,
+    alt_svc: Option<HeaderValue>,
+) -> Option<()> {
+    let quic = shared.until_drain(within(shared.timeouts.handshake, incoming.into_future())).await;
+    handshakes.fetch_sub(1, Relaxed);
+    let quic = quic??.ok()?;
+    let chain = quic.peer_identity().and_then(|identity| identity.downcast::<Vec<CertificateDer>>().ok());
+    let certificate = chain.and_then(|chain| tls::leaf(&chain));
+    let connection = Connection { protocol: Protocol::Http3, peer: quic.remote_address().into(), secure: true, certificate };
+    let link = Arc::new(Link { quic, session: Session::new(shared, connection, Arc::default(), alt_svc) });
+    serve(&link).await;
+    if link.quic.close_reason().is_none() {
+        link.close(Code::H3_NO_ERROR);
+        // The endpoint sends the close from its own task, which a process that is exiting would not wait for.
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Some(())
+}
+
+/// What the streams of one connection share.
+struct Link {
+    quic: quinn::Connection,
+    session: Arc<Session>,
+}
+
+impl Link {
+    fn close(&self, code: Code) {
+        self.quic.close(varint(code), b"");
+    }
+}
+
+fn varint(code: Code) -> VarInt {
+    VarInt::from_u64(code.value()).unwrap_or(VarInt::MAX)
+}
+
+async fn serve(link: &Arc<Link>) -> Option<()> {
+    let stall: Period = link.session.shared.timeouts.stall;
+    let mut control = within(link.session.shared.timeouts.handshake, Control::open(link)).await??;
+    let mut watchdog = Watchdog::new(&link.session);
+    let requests = TaskTracker::new();
+    let mut next_stream = 0;
+    let mut delivered = std::pin::pin!(async {
+        requests.wait().await;
+        until_quiet(&link.quic).await;
+    });
+    loop {
+        tokio::select! {
+            biased;
+            order = future::poll_fn(|cx| watchdog.poll(cx)) => match order {
+                Order::Close if requests.close() => within(stall, control.go_away(next_stream)).await??,
+                Order::Close => {}
+                Order::Abort => return None,
+            },
+            stream = link.quic.accept_bi() => {
+                let (mut send, mut receive) = stream.ok()?;
+                if requests.is_closed() {
+                    _ = (send.reset(varint(Code::H3_REQUEST_REJECTED)), receive.stop(varint(Code::H3_REQUEST_REJECTED)));
+                } else {
+                    next_stream = u64::from(send.id()) + 4;
+                    multiplex::start(requests.track_future(request::serve(send, receive, link.clone())));
+                    tokio::task::coop::consume_budget().await;
+                }
+            }
+            stream = link.quic.accept_uni() => control.accept(stream.ok()?),
+            () = &mut delivered, if requests.is_closed() => return Some(()),
+        }
+    }
+}
+
+/// Closing a QUIC connection discards what is unacknowledged. Once no stream data has been sent, or sent again,
+/// for several round trips, there is none.
+async fn until_quiet(quic: &quinn::Connection) {
+    loop {
+        let sent = quic.stats().frame_tx.stream;
+        tokio::time::sleep(Duration::from_millis(200) + 8 * quic.rtt()).await;
+        if quic.stats().frame_tx.stream == sent {
+            return;
+        }
+    }
+}

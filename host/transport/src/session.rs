@@ -1,0 +1,128 @@
+//! One connection's requests, from a parsed head to a response that is safe to put on the wire.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use hostler_core::{Body, Cause, Connection, Exchange, Facts, Failure, Protocol, Reply, Response};
+use http::header::ALT_SVC;
+use http::uri::Authority;
+use http::{HeaderValue, Method, StatusCode};
+use parking_lot::Mutex;
+
+use crate::download::Download;
+use crate::head;
+use crate::server::Shared;
+use crate::upload::Upload;
+use crate::watchdog::Activity;
+
+pub(crate) struct Session {
+    pub shared: Arc<Shared>,
+    pub connection: Arc<Connection>,
+    pub activity: Arc<Activity>,
+    /// The last `Host`, parsed, since the next is nearly always the same.
+    pub authority: Mutex<Option<Authority>>,
+    /// A request body was dropped while the client was still sending it.
+    pub has_unread_upload: AtomicBool,
+    alt_svc: Option<HeaderValue>,
+}
+
+impl Session {
+    pub fn new(
+        shared: Arc<Shared>,
+        connection: Connection,
+        activity: Arc<Activity>,
+        alt_svc: Option<HeaderValue>,
+    ) -> Arc<Self> {
+        let (authority, has_unread_upload) = Default::default();
+        Arc::new(Self { shared, connection: Arc::new(connection), activity, authority, has_unread_upload, alt_svc })
+    }
+
+    /// Dropping the future, or the body before its end, tells the exchange that the client has left.
+    pub async fn respond<B>(self: Arc<Self>, request: http::Request<B>) -> http::Response<Download>
+    where
+        B: http_body::Body<Data = Bytes, Error = Failure> + Send + Unpin + 'static,
+    {
+        let is_head = request.method() == Method::HEAD;
+        let exchange = Arc::new(Exchange::new(self.connection.clone(), head::capabilities(&request)));
+        let reply = std::panic::catch_unwind(AssertUnwindSafe(|| self.start(request, &exchange)));
+        let mut reply = pin!(AssertUnwindSafe(reply.unwrap_or_else(|_| Failure::from(Cause::Crashed).into())).catch_unwind());
+        // Declared after the reply, so that it is dropped first and the handler can see why it is being dropped.
+        let visit = Visit::new(self, exchange);
+        let outcome = reply.as_mut().await;
+        let response = match (visit.exchange.upload_failure(), outcome) {
+            (Some(failure), _) => failure.clone().into_response(),
+            (None, Ok(response)) => response,
+            (None, Err(_panic)) => Failure::from(Cause::Crashed).answer(&visit.exchange),
+        };
+        visit.conclude(response, is_head)
+    }
+
+    /// Answers a request whose head could not be read.
+    pub fn refuse(self: Arc<Self>, failure: Failure) -> http::Response<Download> {
+        Visit::new(self, Arc::default()).conclude(failure.into_response(), false)
+    }
+
+    fn start<B>(self: &Arc<Self>, request: http::Request<B>, exchange: &Arc<Exchange>) -> Reply
+    where
+        B: http_body::Body<Data = Bytes, Error = Failure> + Send + Unpin + 'static,
+    {
+        let (mut parts, source) = request.into_parts();
+        let length = head::admit(&mut parts, self);
+        let declared = length.as_ref().map_or(None, |length| *length);
+        let mut body = Upload::body(source, declared, self, exchange);
+        if self.connection.protocol == Protocol::Http3 {
+            // hyper and h2 check framing as bytes arrive. QUIC streams are checked as they are read.
+            body.gather(&mut std::task::Context::from_waker(std::task::Waker::noop()), 16 * 1024);
+        }
+        if let Some(failure) = length.err().or_else(|| exchange.upload_failure().cloned()) {
+            return failure.into();
+        }
+        if self.shared.requests.load(Relaxed) >= self.shared.limits.requests.get() {
+            return Failure::from(Cause::Overloaded).into();
+        }
+        if parts.uri.path() == "*" {
+            let mut response = Response::new(Body::empty());
+            *response.status_mut() = StatusCode::NO_CONTENT;
+            return Box::pin(std::future::ready(response));
+        }
+        parts.extensions.insert(Facts::new(exchange.clone()));
+        self.shared.handler.handle(http::Request::from_parts(parts, body))
+    }
+}
+
+/// A request in flight, until its response has been handed to the protocol in full.
+pub(crate) struct Visit {
+    pub session: Arc<Session>,
+    pub exchange: Arc<Exchange>,
+    pub is_over: bool,
+}
+
+impl Visit {
+    fn new(session: Arc<Session>, exchange: Arc<Exchange>) -> Self {
+        session.activity.begin();
+        session.shared.requests.fetch_add(1, Relaxed);
+        Self { session, exchange, is_over: false }
+    }
+
+    fn conclude(self, response: Response, is_head: bool) -> http::Response<Download> {
+        let mut response = Download::response(response, is_head, self);
+        if let Some(alt_svc) = response.body().session().alt_svc.clone() {
+            _ = response.headers_mut().try_entry(ALT_SVC).map(|entry| entry.or_try_insert(alt_svc));
+        }
+        response
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        if !self.is_over {
+            self.exchange.abandon();
+        }
+        self.session.activity.end();
+        self.session.shared.requests.fetch_sub(1, Relaxed);
+    }
+}
