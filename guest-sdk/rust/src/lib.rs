@@ -1,0 +1,49 @@
+//! Hostler handlers and middleware as plain functions on the [`http`] crate's types.
+//!
+//! ```
+//! use hostler_sdk::{Next, Request, Response};
+//!
+//! fn hello(_: Request) -> Response {
+//!     Response::new("Hello!\n".into())
+//! }
+//! hostler_sdk::handler!(hello);
+//!
+//! fn stamp(request: Request, next: Next) -> Response {
+//!     let mut response = next.run(request);
+//!     response.headers_mut().insert("x-stamp", 1.into());
+//!     response
+//! }
+//! hostler_sdk::middleware!(stamp);
+//!
+//! // They are ordinary functions, so a test needs no wasm.
+//! let response = stamp(Request::default(), Next::from_fn(hello));
+//! assert_eq!(response.headers()["x-stamp"], "1");
+//! assert_eq!(response.into_body().text().unwrap(), "Hello!\n");
+//! ```
+//!
+//! Build a `cdylib` for the `wasm32-wasip2` target.
+
+mod body;
+pub mod context;
+mod error;
+#[doc(hidden)]
+pub mod export;
+mod next;
+mod service;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
+mod wire;
+
+pub use body::Body;
+pub use error::{BoxError, Error, Outcome};
+pub use http;
+pub use next::Next;
+pub use service::call;
+
+pub type Request = http::Request<Body>;
+pub type Response = http::Response<Body>;
+
+/// The generated bindings, for what the SDK does not wrap.
+pub mod bindings {
+    wit_bindgen::generate!({ path: "../../wit", world: "imports" });
+}

@@ -125,7 +125,9 @@ impl HttpBody for Body {
 
     fn size_hint(&self) -> SizeHint {
         let rest = self.rest.as_ref().map_or(Some(0), |rest| rest.size_hint().exact());
-        rest.map_or_else(SizeHint::default, |rest| SizeHint::with_exact(rest.saturating_add(self.ready.len() as u64)))
+        rest.map_or_else(SizeHint::default, |rest| {
+            SizeHint::with_exact(rest.saturating_add(self.ready.len() as u64))
+        })
     }
 }
 
@@ -158,8 +160,10 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut cx = Context::from_waker(Waker::noop());
         for _ in 0..500 {
-            let chunks: Vec<Vec<u8>> = (0..rng.usize(..6)).map(|_| vec![rng.u8(..); rng.usize(..20)]).collect();
-            let mut frames: Vec<_> = chunks.iter().map(|chunk| Ok(Frame::data(Bytes::from(chunk.clone())))).collect();
+            let chunks: Vec<Vec<u8>> =
+                (0..rng.usize(..6)).map(|_| vec![rng.u8(..); rng.usize(..20)]).collect();
+            let mut frames: Vec<_> =
+                chunks.iter().map(|chunk| Ok(Frame::data(Bytes::from(chunk.clone())))).collect();
             let ending = rng.choice(["clean", "trailers", "error"]).unwrap();
             match ending {
                 "trailers" => frames.push(Ok(Frame::trailers(HeaderMap::new()))),
@@ -172,7 +176,9 @@ mod tests {
             let mut data = Vec::new();
             let seen = loop {
                 match Pin::new(&mut body).poll_frame(&mut cx) {
-                    Poll::Ready(Some(Ok(frame))) if frame.is_data() => data.extend(frame.into_data().unwrap()),
+                    Poll::Ready(Some(Ok(frame))) if frame.is_data() => {
+                        data.extend(frame.into_data().unwrap())
+                    }
                     Poll::Ready(Some(Ok(_))) => break "trailers",
                     Poll::Ready(Some(Err(_))) => break "error",
                     _ => break "clean",

@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use crate::Failure;
+use crate::log::{Kind, Log};
+use crate::{Failure, Upgrade};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -23,6 +24,8 @@ pub enum Protocol {
 #[non_exhaustive]
 pub struct Capabilities {
     pub trailers: bool,
+    /// An upgrade takes one stream and not the connection (RFC 8441, RFC 9220).
+    pub extended_connect: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,7 +64,7 @@ pub struct Connection {
 }
 
 /// One request as its client experiences it, shared by the transport and everything that works on it.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Exchange {
     pub connection: Arc<Connection>,
     pub capabilities: Capabilities,
@@ -70,11 +73,19 @@ pub struct Exchange {
     abandoned: AtomicBool,
     departure: Notify,
     upload_failure: OnceLock<Failure>,
+    /// The log and the name of the guest that writes the response body.
+    writer: OnceLock<(Arc<Log>, Arc<str>)>,
+    pub upgrade: Option<Box<Upgrade>>,
 }
 
 impl Exchange {
-    pub fn new(connection: Arc<Connection>, capabilities: Capabilities) -> Self {
-        Self { connection, capabilities, ..Self::default() }
+    pub fn new(
+        connection: Arc<Connection>,
+        capabilities: Capabilities,
+        upgrade: Option<Box<Upgrade>>,
+    ) -> Self {
+        let (id, progress, abandoned, departure, upload_failure, writer) = Default::default();
+        Self { connection, capabilities, id, progress, abandoned, departure, upload_failure, writer, upgrade }
     }
 
     pub fn id(&self) -> &str {
@@ -115,6 +126,27 @@ impl Exchange {
 
     pub fn upload_failure(&self) -> Option<&Failure> {
         self.upload_failure.get()
+    }
+
+    pub fn report_to(&self, log: &Arc<Log>, component: &Arc<str>) {
+        self.writer.get_or_init(|| (log.clone(), component.clone()));
+    }
+
+    /// Logs why the response could not be delivered, in the log of whoever wrote it.
+    pub fn report(&self, failure: &Failure) {
+        let text = format!("the response was aborted: {}", self.upload_failure().unwrap_or(failure).detail);
+        match (self.writer.get(), self.upload_failure()) {
+            (Some((log, component)), None) => log.record(Kind::Fault, component, Some(self), &text),
+            (Some((log, component)), Some(_)) => log.record(Kind::Note, component, Some(self), &text),
+            (None, None) => tracing::error!(request = %self.id(), "{}", text.escape_debug()),
+            (None, Some(_)) => {}
+        }
+    }
+}
+
+impl fmt::Debug for Exchange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exchange").field("connection", &self.connection).finish_non_exhaustive()
     }
 }
 

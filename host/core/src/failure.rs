@@ -65,7 +65,8 @@ pub struct Failure {
 impl Failure {
     pub fn into_response(self) -> Response {
         let status = self.cause.status();
-        let text = if status.is_client_error() { format!("{self}\n") } else { format!("{}\n", self.reason()) };
+        let text =
+            if status.is_client_error() { format!("{self}\n") } else { format!("{}\n", self.reason()) };
         let mut response = Response::new(text.into());
         *response.status_mut() = status;
         let headers = response.headers_mut();
@@ -101,7 +102,8 @@ impl From<BoxError> for Failure {
     /// Finds a `Failure` that other libraries have wrapped in errors of their own.
     fn from(error: BoxError) -> Self {
         let top: &(dyn std::error::Error + 'static) = &*error;
-        let own = std::iter::successors(Some(top), |error| error.source()).find_map(|e| e.downcast_ref::<Self>());
+        let own =
+            std::iter::successors(Some(top), |error| error.source()).find_map(|e| e.downcast_ref::<Self>());
         own.cloned().unwrap_or_else(|| Cause::Crashed.because(error.to_string()))
     }
 }

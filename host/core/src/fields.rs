@@ -7,9 +7,15 @@ use crate::{Cause, Failure, Response};
 /// Only the host writes fields with this prefix. `wasi:http` guests read request facts from them.
 pub const RESERVED_PREFIX: &str = "hostler-";
 
+/// What HTTP/2 and HTTP/3 count for each field beyond its name and value.
+pub const OVERHEAD: usize = 32;
+
 /// Fields that describe one connection (RFC 9110 §7.6.1). HTTP/2 and HTTP/3 forbid them.
 pub fn is_connection_specific(name: &HeaderName) -> bool {
-    matches!(name.as_str(), "connection" | "keep-alive" | "proxy-connection" | "transfer-encoding" | "upgrade")
+    matches!(
+        name.as_str(),
+        "connection" | "keep-alive" | "proxy-connection" | "transfer-encoding" | "upgrade"
+    )
 }
 
 /// `host` is among these because the authority travels in the URI, where there can be only one.
@@ -40,7 +46,7 @@ pub fn strip(headers: &mut HeaderMap) {
 
 /// The size of a field section as HTTP/2 and HTTP/3 count it, so that one limit means the same everywhere.
 pub fn size(headers: &HeaderMap) -> usize {
-    headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 32).sum()
+    headers.iter().map(|(name, value)| name.as_str().len() + value.len() + OVERHEAD).sum()
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -83,7 +89,8 @@ mod tests {
     #[test]
     fn stripping_keeps_only_end_to_end_fields() {
         let kept = [("content-length", "1"), ("set-cookie", "a=1"), ("set-cookie", "b=2")];
-        let dropped = [("connection", "X-Hop, Content-Length"), ("x-hop", "1"), ("host", "a"), ("hostler-peer", "b")];
+        let dropped =
+            [("connection", "X-Hop, Content-Length"), ("x-hop", "1"), ("host", "a"), ("hostler-peer", "b")];
         let mut headers = map(&[&kept[..], &dropped[..]].concat());
         strip(&mut headers);
         assert_eq!(headers, map(&kept));

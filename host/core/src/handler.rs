@@ -36,7 +36,11 @@ impl Handler {
                 Err(error) => {
                     let failure = Failure::from(error.into());
                     if failure.cause == Cause::Crashed {
-                        tracing::error!(request = exchange.id(), "a native service failed: {:?}", failure.detail);
+                        tracing::error!(
+                            request = exchange.id(),
+                            "a native service failed: {:?}",
+                            failure.detail
+                        );
                     }
                     failure.answer(&exchange)
                 }

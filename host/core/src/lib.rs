@@ -11,12 +11,14 @@ mod handler;
 pub mod log;
 pub mod path;
 mod time;
+mod upgrade;
 
 pub use body::Body;
 pub use facts::{Capabilities, Connection, Exchange, Facts, Peer, Protocol};
 pub use failure::{Cause, Failure};
 pub use handler::{Handler, Reply};
 pub use time::{Period, within};
+pub use upgrade::{Duplex, Takeover, Tunnel, Upgrade};
 
 pub type Request = http::Request<Body>;
 pub type Response = http::Response<Body>;

@@ -36,7 +36,8 @@ impl Log {
     pub fn record(&self, kind: Kind, component: &str, exchange: Option<&Exchange>, text: &str) {
         let text = Inert(&text[..text.floor_char_boundary(MAX_ENTRY)]);
         let is_guest = matches!(kind, Kind::Stdout | Kind::Stderr);
-        let spent = self.allowances.lock()[usize::from(is_guest)].spend(text.0.len() + OVERHEAD, Instant::now());
+        let spent =
+            self.allowances.lock()[usize::from(is_guest)].spend(text.0.len() + OVERHEAD, Instant::now());
         let Some(dropped) = spent else { return };
         let (app, request) = (&self.app, exchange.map_or("-", Exchange::id));
         if dropped > 0 {

@@ -71,7 +71,9 @@ fn respell(segment: &str) -> Result<String, Failure> {
             b'%' => match (digit(), digit()) {
                 (Some(0), Some(0)) => return Err(Cause::Malformed.because("the path contains %00")),
                 (Some(high), Some(low)) => ((high * 16 + low) as u8, is_unreserved((high * 16 + low) as u8)),
-                _ => return Err(Cause::Malformed.because("a % in the path is not followed by two hex digits")),
+                _ => {
+                    return Err(Cause::Malformed.because("a % in the path is not followed by two hex digits"));
+                }
             },
             _ => (first, is_literal(first)),
         };
@@ -124,11 +126,13 @@ mod tests {
 
     #[test]
     fn a_normal_path_is_a_fixed_point_with_no_way_up() {
-        let pieces = ["/", "/", "/", ".", "..", "%2e", "%2F", "%25", "%", "2e", "a", "%61", "\\", "é", "{", ";"];
+        let pieces =
+            ["/", "/", "/", ".", "..", "%2e", "%2F", "%25", "%", "2e", "a", "%61", "\\", "é", "{", ";"];
         let mut rng = fastrand::Rng::with_seed(2);
         let mut accepted = 0;
         for _ in 0..20_000 {
-            let raw = format!("/{}", (0..rng.usize(..9)).filter_map(|_| rng.choice(pieces)).collect::<String>());
+            let raw =
+                format!("/{}", (0..rng.usize(..9)).filter_map(|_| rng.choice(pieces)).collect::<String>());
             let Ok(normal) = normalise(&raw) else { continue };
             accepted += 1;
             assert_eq!(normalise(&normal).unwrap(), normal, "{raw}");

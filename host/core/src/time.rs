@@ -29,7 +29,8 @@ impl Period {
 
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let wrong = || de::Error::custom(r#"write a duration between "1ms" and "365d", in quotes and with its unit"#);
+        let wrong =
+            || de::Error::custom(r#"write a duration between "1ms" and "365d", in quotes and with its unit"#);
         let text = String::deserialize(deserializer).map_err(|_| wrong())?;
         let duration = humantime::parse_duration(&text).map_err(|_| wrong())?;
         (Duration::from_millis(1)..=Self::MAX).contains(&duration).then_some(Self(duration)).ok_or_else(wrong)

@@ -1,0 +1,35 @@
+//! A WebAssembly plugin host for HTTP/1.1, HTTP/2 and HTTP/3.
+//!
+//! The `hostler` command is a thin layer over this library, which also mounts native tower services and layers
+//! beside sandboxed ones:
+//!
+//! ```no_run
+//! # async fn run() -> Result<(), hostler::Problem> {
+//! let host = hostler::Host::new(hostler::Config::default(), hostler::Natives::default()).await?;
+//! host.load("examples/hello").await?;
+//! let server = host.listen()?.serve();
+//! # server.drain().await;
+//! # Ok(())
+//! # }
+//! ```
+#![forbid(unsafe_code)]
+
+mod chain;
+mod config;
+mod files;
+mod host;
+pub mod manifest;
+mod natives;
+mod problem;
+mod router;
+mod sites;
+mod version;
+
+pub use config::Config;
+pub use files::{Files, Folder};
+pub use host::{Bound, Host, Listening};
+pub use hostler_core::{Body, Cause, Facts, Failure, Handler, Period, Request, Response, Tunnel};
+pub use hostler_transport::{Address, CertificateFiles, Server};
+pub use natives::Natives;
+pub use problem::Problem;
+pub use version::Version;

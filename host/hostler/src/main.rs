@@ -1,1 +1,37 @@
-fn main(){}
+//! The `hostler` command.
+#![forbid(unsafe_code)]
+
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let command = cli::Command::parse();
+    // A reader of stderr that falls behind loses lines, and never stalls a worker.
+    let (writer, flush) = tracing_appender::non_blocking::NonBlockingBuilder::default()
+        .buffered_lines_limit(8192)
+        .finish(std::io::stderr());
+    let filter = Targets::new().with_default(LevelFilter::ERROR).with_target("hostler", LevelFilter::INFO);
+    tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().with_target(false).with_writer(writer))
+        .with(filter)
+        .init();
+
+    let outcome = command.run();
+    drop(flush);
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{}", cli::report(&error));
+            ExitCode::FAILURE
+        }
+    }
+}

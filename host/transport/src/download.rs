@@ -4,16 +4,18 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use hostler_core::{Body, Cause, Failure, Response, fields};
+use hostler_core::{Body, Cause, Failure, Period, Protocol, Response, fields, within};
 use http::header::CONTENT_LENGTH;
 use http::{StatusCode, Version};
 use http_body::{Body as HttpBody, Frame, SizeHint};
+use http_body_util::BodyExt;
 
-use crate::session::{Session, Visit};
+use crate::session::Visit;
 
 pub(crate) struct Download {
-    body: Body,
+    // Dropped before the body, so that a guest whose write fails can already see that the client has left.
     visit: Visit,
+    body: Body,
     left: Option<u64>,
     failure: Option<Failure>,
     /// The client's only sign of the end is the connection closing, so a failure has to reset it.
@@ -25,7 +27,7 @@ impl Download {
         let declared = match fields::check_response(&response, is_head) {
             Ok(declared) => declared,
             Err(failure) => {
-                tracing::error!(request = visit.exchange.id(), "{}", failure.detail);
+                visit.exchange.report(&failure);
                 return Self::response(failure.answer(&visit.exchange), is_head, visit);
             }
         };
@@ -38,21 +40,23 @@ impl Download {
         // An empty answer to HEAD says nothing of the length that GET would have.
         let is_unknown = is_head && declared.is_none() && left == Some(0);
         // hyper writes the length of an HTTP/1 body itself, without allocating.
-        let is_left_to_hyper = declared.is_none() && !is_head && visit.session.connection.protocol == hostler_core::Protocol::Http1;
+        let is_left_to_hyper =
+            declared.is_none() && !is_head && visit.session.connection.protocol == Protocol::Http1;
         if has_no_length {
             parts.headers.remove(CONTENT_LENGTH);
         } else if let Some(length) = left.filter(|_| !is_unknown && !is_left_to_hyper) {
             _ = parts.headers.try_insert(CONTENT_LENGTH, length.into());
         }
         if is_head || has_no_length {
-            (body, left) = (Body::empty(), Some(0));
+            discard(std::mem::take(&mut body));
+            left = Some(0);
         }
         visit.is_over = left == Some(0) || body.is_end_stream();
         http::Response::from_parts(parts, Self { body, visit, left, failure: None, ends_by_close: false })
     }
 
-    pub fn session(&self) -> &Session {
-        &self.visit.session
+    pub fn visit(&self) -> &Visit {
+        &self.visit
     }
 
     fn check(&mut self, mut frame: Option<Frame<Bytes>>) -> Result<Option<Frame<Bytes>>, Failure> {
@@ -60,11 +64,8 @@ impl Download {
         let is_last = length.is_none() || self.body.is_end_stream();
         if let Some(left) = &mut self.left {
             let after = left.checked_sub(length.unwrap_or(0)).filter(|after| *after == 0 || !is_last);
-            *left = after.ok_or_else(|| {
-                let why = "the response body's length differs from its Content-Length";
-                tracing::error!(request = self.visit.exchange.id(), "{why}");
-                Cause::Crashed.because(why)
-            })?;
+            *left =
+                after.ok_or_else(|| Cause::Crashed.because("its length differs from its Content-Length"))?;
         }
         if let Some(trailers) = frame.as_mut().and_then(Frame::trailers_mut) {
             fields::strip(trailers);
@@ -77,11 +78,26 @@ impl Download {
     }
 }
 
+/// Lets a healthy guest finish a body that nobody wants, since many treat a failed write as fatal.
+/// One that is still going after a second learns that nobody is reading.
+fn discard(mut body: Body) {
+    if body.as_bytes().is_none() {
+        tokio::spawn(within(Period::seconds(1), async move {
+            while let Some(Ok(_)) = body.frame().await {
+                tokio::task::coop::consume_budget().await;
+            }
+        }));
+    }
+}
+
 impl HttpBody for Download {
     type Data = Bytes;
     type Error = Failure;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         if let Some(failure) = self.failure.take() {
             return Poll::Ready(Some(Err(failure)));
         }
@@ -91,9 +107,10 @@ impl HttpBody for Download {
             // Waiting one turn lets the protocol flush what came before the failure.
             Err(failure) => {
                 self.visit.is_over = true;
+                self.visit.exchange.report(&failure);
                 self.failure = Some(failure);
                 if self.ends_by_close {
-                    self.session().activity.reset();
+                    self.visit.session.activity.reset();
                 }
                 _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
                 Poll::Pending

@@ -1,23 +1,42 @@
 //! Checks a request's head, and gives it the one shape that it has on every protocol.
 
 use bytesize::ByteSize;
-use hostler_core::{Capabilities, Cause, Failure, fields, path};
-use http::header::{COOKIE, Entry, HOST, HeaderMap, HeaderValue, TE, TRANSFER_ENCODING};
+use hostler_core::{Capabilities, Cause, Failure, Upgrade, fields, path};
+use http::header::{
+    CONNECTION, COOKIE, Entry, HOST, HeaderMap, HeaderName, HeaderValue, TE, TRANSFER_ENCODING, UPGRADE,
+};
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{Method, Uri, Version};
 
 use crate::Limits;
 use crate::session::Session;
+use crate::tunnel::Connect;
 
 pub(crate) fn capabilities<B>(request: &http::Request<B>) -> Capabilities {
-    let asks_for_trailers = || {
-        let lists = request.headers().get_all(TE).into_iter().filter_map(|list| list.to_str().ok());
-        lists.flat_map(|list| list.split(',')).any(|coding| coding.trim().eq_ignore_ascii_case("trailers"))
-    };
     let mut capabilities = Capabilities::default();
-    capabilities.trailers = request.version() > Version::HTTP_11 || asks_for_trailers();
+    capabilities.trailers = request.version() > Version::HTTP_11 || lists(request.headers(), TE, "trailers");
+    capabilities.extended_connect = request.version() > Version::HTTP_11;
     capabilities
+}
+
+/// Gives an extended CONNECT the shape of an HTTP/1.1 upgrade, and returns what either asks for.
+pub(crate) fn upgrade<B>(request: &mut http::Request<B>) -> Option<Box<Upgrade>> {
+    if request.method() == Method::CONNECT {
+        let Connect(protocol) = request.extensions_mut().remove()?;
+        *request.method_mut() = Method::GET;
+        return Some(Upgrade::new(&protocol));
+    }
+    // hyper attaches this only to an HTTP/1.1 request with an `Upgrade` field.
+    request.extensions_mut().remove::<hyper::upgrade::OnUpgrade>()?;
+    let protocol = request.headers().get(UPGRADE)?.to_str().ok()?.split(',').next()?;
+    (request.method() == Method::GET && lists(request.headers(), CONNECTION, "upgrade"))
+        .then(|| Upgrade::new(protocol.trim()))
+}
+
+fn lists(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {
+    let lists = headers.get_all(name).into_iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).any(|item| item.trim().eq_ignore_ascii_case(token))
 }
 
 /// Returns the declared length of the body.
@@ -42,12 +61,17 @@ pub(crate) fn admit(parts: &mut Parts, session: &Session) -> Result<Option<u64>,
 
     let headers = &mut parts.headers;
     // hyper undoes `chunked` only, and would hand over a body that is still in any other coding.
-    if !headers.get_all(TRANSFER_ENCODING).iter().all(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked")) {
+    if !headers
+        .get_all(TRANSFER_ENCODING)
+        .iter()
+        .all(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
+    {
         return Err(Cause::Unsupported.into());
     }
     join_cookies(headers);
     admit_fields(headers, limits)?;
-    let length = fields::content_length(headers).map_err(|_| Cause::Malformed.because("bad Content-Length"))?;
+    let length =
+        fields::content_length(headers).map_err(|_| Cause::Malformed.because("bad Content-Length"))?;
     match length {
         Some(length) if length > limits.body.as_u64() => Err(too_large(limits.body)),
         length => Ok(length),
@@ -79,7 +103,8 @@ fn authority(parts: &mut Parts, session: &Session) -> Result<Authority, Failure>
     let authority = match (parts.uri.authority(), parts.headers.remove(HOST)) {
         // RFC 9112 §3.2.2 lets an absolute target overrule `Host`; RFC 9113 §8.3.1 wants the two to agree.
         (Some(authority), Some(host))
-            if parts.version > Version::HTTP_11 && !host.as_bytes().eq_ignore_ascii_case(authority.as_str().as_bytes()) =>
+            if parts.version > Version::HTTP_11
+                && !host.as_bytes().eq_ignore_ascii_case(authority.as_str().as_bytes()) =>
         {
             return Err(malformed("Host and :authority differ"));
         }
@@ -88,13 +113,19 @@ fn authority(parts: &mut Parts, session: &Session) -> Result<Authority, Failure>
             let mut last = session.authority.lock();
             match &*last {
                 Some(last) if host == last.as_str() => last.clone(),
-                _ => last.insert(host.as_bytes().try_into().map_err(|_| malformed("Host is not a host name"))?).clone(),
+                _ => last
+                    .insert(host.as_bytes().try_into().map_err(|_| malformed("Host is not a host name"))?)
+                    .clone(),
             }
         }
         (None, None) if parts.version == Version::HTTP_10 => Authority::from_static("localhost"),
         (None, None) => return Err(malformed("there is no Host field")),
     };
-    if authority.as_str().contains('@') { Err(malformed("the authority has a user name")) } else { Ok(authority) }
+    if authority.as_str().contains('@') {
+        Err(malformed("the authority has a user name"))
+    } else {
+        Ok(authority)
+    }
 }
 
 /// HTTP/2 and HTTP/3 clients split `Cookie` into one field for each cookie (RFC 9113 §8.2.3).

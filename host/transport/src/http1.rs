@@ -2,19 +2,21 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::io::Cursor;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, ready};
 
 use futures_util::FutureExt;
-use hostler_core::{Cause, Failure, Period, within};
-use http::header::CONNECTION;
-use http::{HeaderValue, Version};
+use hostler_core::{Cause, Duplex, Failure, Period, within};
+use http::header::{CONNECTION, UPGRADE};
+use http::{HeaderValue, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::server::conn::http1::Parts;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::download::Download;
 use crate::session::Session;
@@ -25,41 +27,60 @@ const LINGER_BYTES: usize = 1 << 30;
 const LINGER: Period = Period::seconds(10);
 const LINGER_PAUSE: Period = Period::seconds(2);
 
-pub(crate) async fn serve(io: &mut (impl AsyncRead + AsyncWrite + Unpin), session: &Arc<Session>) -> Option<()> {
+pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> Option<()> {
     let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
         let is_old = request.version() == Version::HTTP_10;
         let request = request.map(|body| body.map_err(upload_failure));
         session.clone().respond(request).map(move |response| Ok::<_, Infallible>(finish(response, is_old)))
     });
-    let outcome = {
-        let head = session.shared.limits.head() as usize;
-        let mut builder = hyper::server::conn::http1::Builder::new();
-        builder.header_read_timeout(None).max_header_size(head).max_buf_size(head.max(400 * 1024));
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut *io), service));
-        // Most short connections are over before they first wait, and never need one.
-        let mut watchdog = None;
-        poll_fn(|cx| {
-            loop {
-                if let Poll::Ready(outcome) = connection.as_mut().poll(cx) {
-                    return Poll::Ready(Some(outcome));
-                }
-                match ready!(watchdog.get_or_insert_with(|| Watchdog::new(session)).poll(cx)) {
-                    Order::Close => connection.as_mut().graceful_shutdown(),
-                    Order::Abort => return Poll::Ready(None),
-                }
+    let head = session.shared.limits.head() as usize;
+    let mut connection = hyper::server::conn::http1::Builder::new()
+        .header_read_timeout(None)
+        .max_header_size(head)
+        .max_buf_size(head.max(400 * 1024))
+        .serve_connection(TokioIo::new(io), service);
+    // Most short connections are over before they first wait, and never need one.
+    let mut watchdog = None;
+    let outcome = poll_fn(|cx| {
+        loop {
+            if let Poll::Ready(outcome) = connection.poll_unpin(cx) {
+                return Poll::Ready(Some(outcome));
             }
+            match ready!(watchdog.get_or_insert_with(|| Watchdog::new(session)).poll(cx)) {
+                Order::Close => Pin::new(&mut connection).graceful_shutdown(),
+                Order::Abort => return Poll::Ready(None),
+            }
+        }
+    })
+    .await?;
+
+    let Parts { io, read_buf, .. } = connection.into_parts();
+    let takeover = session.takeover.lock().take().filter(|_| outcome.is_ok());
+    if let Some(takeover) = takeover {
+        let (reader, writer) = tokio::io::split(io.into_inner());
+        let mut running = takeover(Box::new(tokio::io::join(Cursor::new(read_buf).chain(reader), writer)));
+        let watchdog = watchdog.get_or_insert_with(|| Watchdog::new(session));
+        session.activity.begin();
+        poll_fn(|cx| {
+            while running.poll_unpin(cx).is_pending() && ready!(watchdog.poll(cx)) == Order::Close {}
+            Poll::Ready(())
         })
-        .await?
-    };
-    if outcome.map_or_else(|error| error.is_parse(), |()| session.has_unread_upload.load(Relaxed)) {
-        Box::pin(within(LINGER, linger(io))).await;
+        .await;
+    } else if outcome.map_or_else(|error| error.is_parse(), |()| session.has_unread_upload.load(Relaxed)) {
+        Box::pin(within(LINGER, linger(io.into_inner()))).await;
     }
     Some(())
 }
 
 fn finish(mut response: http::Response<Download>, is_old: bool) -> http::Response<Download> {
     response.body_mut().ends_by_close = is_old;
-    if response.body().session().has_unread_upload.load(Relaxed) {
+    let visit = response.body().visit();
+    let upgrade = visit.exchange.upgrade.as_ref().filter(|_| visit.session.takeover.lock().is_some());
+    if let Some(protocol) = upgrade.and_then(|upgrade| HeaderValue::from_str(&upgrade.protocol).ok()) {
+        *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+        _ = response.headers_mut().try_insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        _ = response.headers_mut().try_insert(UPGRADE, protocol);
+    } else if visit.session.has_unread_upload.load(Relaxed) {
         _ = response.headers_mut().try_insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
@@ -68,7 +89,9 @@ fn finish(mut response: http::Response<Download>, is_old: bool) -> http::Respons
 fn upload_failure(error: hyper::Error) -> Failure {
     let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
     match cause {
-        Some(cause) if matches!(cause.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::InvalidInput) => {
+        Some(cause)
+            if matches!(cause.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::InvalidInput) =>
+        {
             Cause::Malformed.because(cause.to_string())
         }
         _ => Cause::Closed.because("the body ended early"),
@@ -76,11 +99,13 @@ fn upload_failure(error: hyper::Error) -> Failure {
 }
 
 /// Closing a socket with unread bytes resets it, and the client would lose the answer that says why.
-async fn linger(io: &mut (impl AsyncRead + AsyncWrite + Unpin)) {
+async fn linger(mut io: impl Duplex) {
     _ = io.shutdown().await;
     let mut scratch = vec![0; 64 * 1024];
     let mut total = 0;
-    while let (Some(Ok(read @ 1..)), ..LINGER_BYTES) = (within(LINGER_PAUSE, io.read(&mut scratch)).await, total) {
+    while let (Some(Ok(read @ 1..)), ..LINGER_BYTES) =
+        (within(LINGER_PAUSE, io.read(&mut scratch)).await, total)
+    {
         total += read;
     }
 }

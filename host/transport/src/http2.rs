@@ -18,6 +18,7 @@ use crate::coalesce::Coalesce;
 use crate::multiplex::{self, Sink};
 use crate::options::{CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::session::Session;
+use crate::tunnel::Connect;
 use crate::watchdog::{Order, Watchdog};
 
 /// Up to here, the end of a body is queued without asking for room: it is in memory already.
@@ -34,6 +35,7 @@ pub(crate) async fn serve(io: impl AsyncRead + AsyncWrite + Unpin, session: &Arc
             .initial_connection_window_size(CONNECTION_WINDOW)
             // A client that gives up on every stream at once is not a reset flood.
             .max_pending_accept_reset_streams(limits.streams.get() as usize)
+            .enable_connect_protocol()
             .handshake::<_, Bytes>(io)
     );
     let handshake = poll_fn(|cx| {
@@ -49,7 +51,10 @@ pub(crate) async fn serve(io: impl AsyncRead + AsyncWrite + Unpin, session: &Arc
     poll_fn(|cx| {
         loop {
             match connection.poll_accept(cx) {
-                Poll::Ready(Some(Ok((request, head)))) => {
+                Poll::Ready(Some(Ok((mut request, head)))) => {
+                    if let Some(protocol) = request.extensions_mut().remove::<h2::ext::Protocol>() {
+                        request.extensions_mut().insert(Connect(protocol.as_str().into()));
+                    }
                     let mut sink = Outgoing { head, body: None, stall: timeouts.stall, is_ended: false };
                     let response = session.clone().respond(request.map(Incoming));
                     multiplex::start(async move { multiplex::send(response, &mut sink).await });
@@ -82,13 +87,18 @@ impl http_body::Body for Incoming {
     type Data = Bytes;
     type Error = Failure;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let frame = match ready!(self.0.poll_data(cx)) {
             Some(data) => Some(data.and_then(|data| {
                 self.0.flow_control().release_capacity(data.len())?;
                 Ok(Frame::data(data))
             })),
-            None => ready!(self.0.poll_trailers(cx)).transpose().map(|trailers| trailers.map(Frame::trailers)),
+            None => {
+                ready!(self.0.poll_trailers(cx)).transpose().map(|trailers| trailers.map(Frame::trailers))
+            }
         };
         Poll::Ready(frame.map(|frame| frame.map_err(|error| Cause::Closed.because(error.to_string()))))
     }

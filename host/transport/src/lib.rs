@@ -17,6 +17,7 @@ mod server;
 mod session;
 mod socket;
 mod tls;
+mod tunnel;
 mod upload;
 mod watchdog;
 

@@ -33,11 +33,17 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, String> {
         let address = match text.split_once(':') {
             Some(("unix", path)) => (!path.is_empty()).then(|| Self::Unix(path.into())),
-            Some(("fd", number)) => number.parse().ok().filter(|fd| *fd >= FIRST_INHERITED).map(Self::Inherited),
+            Some(("fd", number)) => {
+                number.parse().ok().filter(|fd| *fd >= FIRST_INHERITED).map(Self::Inherited)
+            }
             None if text == "off" => Some(Self::Off),
-            _ => text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).map(Self::Ip),
+            _ => {
+                text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).map(Self::Ip)
+            }
         };
-        address.ok_or_else(|| "write an address such as 127.0.0.1:8080, [::]:8080, unix:PATH, fd:3 or off".into())
+        address.ok_or_else(|| {
+            "write an address such as 127.0.0.1:8080, [::]:8080, unix:PATH, fd:3 or off".into()
+        })
     }
 }
 
@@ -70,7 +76,9 @@ pub struct BindError {
 impl BindError {
     fn remedy(&self) -> &'static str {
         match (&self.address, self.error.kind()) {
-            (Address::Inherited(_), _) => "pass a listening socket by socket activation (LISTEN_FDS); the first is fd:3",
+            (Address::Inherited(_), _) => {
+                "pass a listening socket by socket activation (LISTEN_FDS); the first is fd:3"
+            }
             (_, io::ErrorKind::AddrInUse) => {
                 "stop the program that is using it, or choose another with --http or --https (port 0 picks a free one)"
             }
@@ -90,7 +98,11 @@ pub(crate) enum Listener {
 
 impl Listener {
     /// With `quic`, a TCP listener comes with the UDP socket of the same address.
-    pub fn bind(address: &Address, quic: bool, inherited: &mut ListenFd) -> io::Result<(Self, Option<UdpSocket>)> {
+    pub fn bind(
+        address: &Address,
+        quic: bool,
+        inherited: &mut ListenFd,
+    ) -> io::Result<(Self, Option<UdpSocket>)> {
         let mut attempts = 1..;
         loop {
             let listener = Self::open(address, inherited)?;
@@ -99,7 +111,9 @@ impl Listener {
             SockRef::from(tcp).set_tcp_nodelay(true)?;
             match quic.then(|| udp(tcp.local_addr()?, inherited)).transpose() {
                 // The port that the system chose for TCP may be taken on UDP.
-                Err(_) if matches!(address, Address::Ip(ip) if ip.port() == 0) && attempts.next() < Some(20) => {}
+                Err(_)
+                    if matches!(address, Address::Ip(ip) if ip.port() == 0) && attempts.next() < Some(20) => {
+                }
                 udp => return Ok((listener, udp?)),
             }
         }
@@ -134,7 +148,9 @@ impl Listener {
     pub fn address(&self) -> io::Result<Address> {
         Ok(match self {
             Self::Tcp(tcp) => Address::Ip(tcp.local_addr()?),
-            Self::Unix(unix) => Address::Unix(unix.local_addr()?.as_pathname().unwrap_or(Path::new("")).into()),
+            Self::Unix(unix) => {
+                Address::Unix(unix.local_addr()?.as_pathname().unwrap_or(Path::new("")).into())
+            }
         })
     }
 
@@ -160,7 +176,8 @@ fn udp(address: SocketAddr, inherited: &mut ListenFd) -> io::Result<UdpSocket> {
 fn remove_stale(path: &Path) -> io::Result<()> {
     let is_socket = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
     let is_refused = || {
-        std::os::unix::net::UnixStream::connect(path).is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+        std::os::unix::net::UnixStream::connect(path)
+            .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
     };
     if is_socket && is_refused() { std::fs::remove_file(path) } else { Ok(()) }
 }

@@ -142,7 +142,13 @@ async fn accept(Bound { listener, tls, alt_svc, .. }: Bound, shared: Arc<Shared>
                 Ok(_) if shared.is_full() => {}
                 Ok((stream, peer)) => match tls.clone() {
                     None => drop(shared.tasks.spawn(serve_plain(stream, peer, shared.clone()))),
-                    Some(tls) => drop(shared.tasks.spawn(serve_tls(stream, peer, shared.clone(), tls, alt_svc.clone()))),
+                    Some(tls) => drop(shared.tasks.spawn(serve_tls(
+                        stream,
+                        peer,
+                        shared.clone(),
+                        tls,
+                        alt_svc.clone(),
+                    ))),
                 },
                 Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
                 // Out of descriptors or memory: retrying at once would spin.
@@ -160,14 +166,21 @@ async fn serve_plain(stream: Stream, peer: Peer, shared: Arc<Shared>) -> Option<
     let activity = Arc::new(Activity::default());
     let mut socket = Socket::new(stream, activity.clone());
     let protocol = shared.until_drain(within(shared.timeouts.handshake, socket.sniff())).await??.ok()?;
-    let session = Session::new(shared, Connection { protocol, peer, secure: false, certificate: None }, activity, None);
+    let session =
+        Session::new(shared, Connection { protocol, peer, secure: false, certificate: None }, activity, None);
     match protocol {
         Protocol::Http2 => Box::pin(http2::serve(socket, &session)).await,
-        _ => http1::serve(&mut socket, &session).await,
+        _ => http1::serve(socket, &session).await,
     }
 }
 
-async fn serve_tls(stream: Stream, peer: Peer, shared: Arc<Shared>, tls: Tls, alt_svc: Option<HeaderValue>) -> Option<()> {
+async fn serve_tls(
+    stream: Stream,
+    peer: Peer,
+    shared: Arc<Shared>,
+    tls: Tls,
+    alt_svc: Option<HeaderValue>,
+) -> Option<()> {
     let activity = Arc::new(Activity::default());
     let handshake = tls.acceptor().accept(Socket::new(stream, activity.clone()));
     let mut stream = shared.until_drain(within(shared.timeouts.handshake, handshake)).await??.ok()?;
@@ -176,9 +189,10 @@ async fn serve_tls(stream: Stream, peer: Peer, shared: Arc<Shared>, tls: Tls, al
     state.set_buffer_limit(Some(2 * crate::coalesce::CAPACITY));
     let protocol = if state.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
     let certificate = state.peer_certificates().and_then(tls::leaf);
-    let session = Session::new(shared, Connection { protocol, peer, secure: true, certificate }, activity, alt_svc);
+    let session =
+        Session::new(shared, Connection { protocol, peer, secure: true, certificate }, activity, alt_svc);
     match protocol {
         Protocol::Http2 => Box::pin(http2::serve(stream, &session)).await,
-        _ => http1::serve(&mut stream, &session).await,
+        _ => http1::serve(stream, &session).await,
     }
 }

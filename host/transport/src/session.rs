@@ -1,23 +1,22 @@
 //! One connection's requests, from a parsed head to a response that is safe to put on the wire.
 
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bytes::Bytes;
 use futures_util::FutureExt;
-use hostler_core::{Body, Cause, Connection, Exchange, Facts, Failure, Protocol, Reply, Response};
-use http::header::ALT_SVC;
+use hostler_core::{Body, Cause, Connection, Exchange, Facts, Failure, Protocol, Reply, Response, Takeover};
+use http::header::{ALT_SVC, CONTENT_LENGTH};
+use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
 
 use crate::download::Download;
-use crate::head;
 use crate::server::Shared;
-use crate::upload::Upload;
+use crate::upload::{Source, Upload};
 use crate::watchdog::Activity;
+use crate::{head, tunnel};
 
 pub(crate) struct Session {
     pub shared: Arc<Shared>,
@@ -27,6 +26,8 @@ pub(crate) struct Session {
     pub authority: Mutex<Option<Authority>>,
     /// A request body was dropped while the client was still sending it.
     pub has_unread_upload: AtomicBool,
+    /// An accepted HTTP/1.1 upgrade, until its head has gone out.
+    pub takeover: Mutex<Option<Takeover>>,
     alt_svc: Option<HeaderValue>,
 }
 
@@ -37,28 +38,47 @@ impl Session {
         activity: Arc<Activity>,
         alt_svc: Option<HeaderValue>,
     ) -> Arc<Self> {
-        let (authority, has_unread_upload) = Default::default();
-        Arc::new(Self { shared, connection: Arc::new(connection), activity, authority, has_unread_upload, alt_svc })
+        let (authority, has_unread_upload, takeover) = Default::default();
+        Arc::new(Self {
+            shared,
+            connection: Arc::new(connection),
+            activity,
+            authority,
+            has_unread_upload,
+            takeover,
+            alt_svc,
+        })
     }
 
     /// Dropping the future, or the body before its end, tells the exchange that the client has left.
-    pub async fn respond<B>(self: Arc<Self>, request: http::Request<B>) -> http::Response<Download>
-    where
-        B: http_body::Body<Data = Bytes, Error = Failure> + Send + Unpin + 'static,
-    {
+    pub async fn respond(
+        self: Arc<Self>,
+        mut request: http::Request<impl Source>,
+    ) -> http::Response<Download> {
         let is_head = request.method() == Method::HEAD;
-        let exchange = Arc::new(Exchange::new(self.connection.clone(), head::capabilities(&request)));
-        let reply = std::panic::catch_unwind(AssertUnwindSafe(|| self.start(request, &exchange)));
-        let mut reply = pin!(AssertUnwindSafe(reply.unwrap_or_else(|_| Failure::from(Cause::Crashed).into())).catch_unwind());
+        let upgrade = head::upgrade(&mut request);
+        let exchange =
+            Arc::new(Exchange::new(self.connection.clone(), head::capabilities(&request), upgrade));
+        let (parts, source) = request.into_parts();
+        // The body of an extended CONNECT is the tunnel, which no layer may read and no body limit applies to.
+        let is_tunnel = exchange.upgrade.is_some() && exchange.capabilities.extended_connect;
+        let (source, tunnel) = if is_tunnel { (None, Some(Body::new(source))) } else { (Some(source), None) };
+
+        let reply = std::panic::catch_unwind(AssertUnwindSafe(|| self.start(parts, source, &exchange)));
+        let mut reply =
+            AssertUnwindSafe(reply.unwrap_or_else(|_| Failure::from(Cause::Crashed).into())).catch_unwind();
         // Declared after the reply, so that it is dropped first and the handler can see why it is being dropped.
         let visit = Visit::new(self, exchange);
-        let outcome = reply.as_mut().await;
+        let outcome = (&mut reply).await;
         let response = match (visit.exchange.upload_failure(), outcome) {
             (Some(failure), _) => failure.clone().into_response(),
             (None, Ok(response)) => response,
             (None, Err(_panic)) => Failure::from(Cause::Crashed).answer(&visit.exchange),
         };
-        visit.conclude(response, is_head)
+        match visit.exchange.upgrade.is_some() && response.status().is_success() {
+            true => Box::pin(visit.upgrade(response, tunnel)).await,
+            false => visit.conclude(response, is_head),
+        }
     }
 
     /// Answers a request whose head could not be read.
@@ -66,14 +86,16 @@ impl Session {
         Visit::new(self, Arc::default()).conclude(failure.into_response(), false)
     }
 
-    fn start<B>(self: &Arc<Self>, request: http::Request<B>, exchange: &Arc<Exchange>) -> Reply
-    where
-        B: http_body::Body<Data = Bytes, Error = Failure> + Send + Unpin + 'static,
-    {
-        let (mut parts, source) = request.into_parts();
+    fn start(
+        self: &Arc<Self>,
+        mut parts: Parts,
+        source: Option<impl Source>,
+        exchange: &Arc<Exchange>,
+    ) -> Reply {
         let length = head::admit(&mut parts, self);
         let declared = length.as_ref().map_or(None, |length| *length);
-        let mut body = Upload::body(source, declared, self, exchange);
+        let mut body =
+            source.map_or_else(Body::empty, |source| Upload::body(source, declared, self, exchange));
         if self.connection.protocol == Protocol::Http3 {
             // hyper and h2 check framing as bytes arrive. QUIC streams are checked as they are read.
             body.gather(&mut std::task::Context::from_waker(std::task::Waker::noop()), 16 * 1024);
@@ -108,9 +130,32 @@ impl Visit {
         Self { session, exchange, is_over: false }
     }
 
+    async fn upgrade(self, mut response: Response, tunnel: Option<Body>) -> http::Response<Download> {
+        let takeover = match &self.exchange.upgrade {
+            Some(upgrade) => upgrade.accepted(response.body_mut()).await,
+            None => None,
+        };
+        match (takeover, tunnel) {
+            (Some(takeover), Some(incoming)) => {
+                response.headers_mut().remove(CONTENT_LENGTH);
+                *response.body_mut() = tunnel::open(takeover, incoming);
+            }
+            (Some(takeover), None) => {
+                *response.body_mut() = Body::empty();
+                *self.session.takeover.lock() = Some(takeover);
+            }
+            // To the client, any 2xx to a CONNECT would mean that the tunnel is open.
+            (None, Some(_)) => {
+                response = Cause::Malformed.because("this route does not upgrade").into_response()
+            }
+            (None, None) => {}
+        }
+        self.conclude(response, false)
+    }
+
     fn conclude(self, response: Response, is_head: bool) -> http::Response<Download> {
         let mut response = Download::response(response, is_head, self);
-        if let Some(alt_svc) = response.body().session().alt_svc.clone() {
+        if let Some(alt_svc) = response.body().visit().session.alt_svc.clone() {
             _ = response.headers_mut().try_entry(ALT_SVC).map(|entry| entry.or_try_insert(alt_svc));
         }
         response

@@ -33,6 +33,7 @@ impl Control {
     pub async fn open(link: &Arc<Link>) -> Option<Self> {
         let mut settings = Settings::default();
         settings.insert(SettingId::MAX_HEADER_LIST_SIZE, link.session.shared.limits.head().into()).ok()?;
+        settings.insert(SettingId::ENABLE_CONNECT_PROTOCOL, 1).ok()?;
         let send = link.quic.open_uni().await.ok()?;
         let mut control = Self { link: link.clone(), send, readers: JoinSet::new(), opened: Arc::default() };
         control.write(vec![CONTROL as u8], Frame::Settings(settings)).await?;
@@ -111,10 +112,12 @@ async fn read_control(frames: &mut Frames) -> Result<(), Fault> {
             return Err(Fault::Connection(Code::H3_EXCESSIVE_LOAD));
         }
         let payload = frames.exactly(length as usize).await?;
-        Frame::decode(&mut frames::header(kind, payload.len()).chain(payload)).map_err(|error| match error {
-            FrameError::Settings(_) => Fault::Connection(Code::H3_SETTINGS_ERROR),
-            _ => Fault::Connection(Code::H3_FRAME_ERROR),
-        })?;
+        Frame::decode(&mut frames::header(kind, payload.len()).chain(payload)).map_err(
+            |error| match error {
+                FrameError::Settings(_) => Fault::Connection(Code::H3_SETTINGS_ERROR),
+                _ => Fault::Connection(Code::H3_FRAME_ERROR),
+            },
+        )?;
         tokio::task::coop::consume_budget().await;
     }
     Ok(())

@@ -8,25 +8,30 @@ use http::{Method, StatusCode, Uri, Version};
 use qpack::{DecoderError, HeaderField};
 
 use super::frames::{self, Fault};
+use crate::tunnel::Connect;
 
 const MALFORMED: Fault = Fault::Stream(Code::H3_MESSAGE_ERROR);
 
 pub fn decode(mut block: Bytes, limit: u32) -> Result<Vec<HeaderField>, Fault> {
-    qpack::decode_stateless(&mut block, limit.into()).map(|decoded| decoded.fields).map_err(|error| match error {
-        DecoderError::HeaderTooLong(_) => Fault::FieldsTooLarge,
-        _ => Fault::Connection(Code::QPACK_DECOMPRESSION_FAILED),
+    qpack::decode_stateless(&mut block, limit.into()).map(|decoded| decoded.fields).map_err(|error| {
+        match error {
+            DecoderError::HeaderTooLong(_) => Fault::FieldsTooLarge,
+            _ => Fault::Connection(Code::QPACK_DECOMPRESSION_FAILED),
+        }
     })
 }
 
 pub fn request(fields: &[HeaderField]) -> Result<http::Request<()>, Fault> {
-    let (pseudo, regular) = fields.split_at(fields.iter().take_while(|field| field.name.starts_with(b":")).count());
-    let [mut method, mut scheme, mut authority, mut path] = [None; 4];
+    let (pseudo, regular) =
+        fields.split_at(fields.iter().take_while(|field| field.name.starts_with(b":")).count());
+    let [mut method, mut scheme, mut authority, mut path, mut protocol] = [None; 5];
     for field in pseudo {
         let slot = match &*field.name {
             b":method" => &mut method,
             b":scheme" => &mut scheme,
             b":authority" => &mut authority,
             b":path" => &mut path,
+            b":protocol" => &mut protocol,
             _ => return Err(MALFORMED),
         };
         if slot.replace(&*field.value).is_some() {
@@ -35,7 +40,9 @@ pub fn request(fields: &[HeaderField]) -> Result<http::Request<()>, Fault> {
     }
     let method = Method::from_bytes(method.ok_or(MALFORMED)?).map_err(|_| MALFORMED)?;
     let uri = match (scheme, authority, path) {
-        (None, Some(authority), None) if method == Method::CONNECT => Uri::builder().authority(authority),
+        (None, Some(authority), None) if method == Method::CONNECT && protocol.is_none() => {
+            Uri::builder().authority(authority)
+        }
         (Some(scheme), Some(authority), Some(path @ [_, ..])) => {
             Uri::builder().scheme(scheme).authority(authority).path_and_query(path)
         }
@@ -43,6 +50,11 @@ pub fn request(fields: &[HeaderField]) -> Result<http::Request<()>, Fault> {
         _ => return Err(MALFORMED),
     };
     let mut request = http::Request::new(());
+    if let Some(protocol) = protocol {
+        let protocol =
+            str::from_utf8(protocol).ok().filter(|_| method == Method::CONNECT).ok_or(MALFORMED)?;
+        request.extensions_mut().insert(Connect(protocol.into()));
+    }
     *request.method_mut() = method;
     *request.uri_mut() = uri.build().map_err(|_| MALFORMED)?;
     *request.version_mut() = Version::HTTP_3;
@@ -76,7 +88,8 @@ pub fn encode(status: Option<StatusCode>, headers: &HeaderMap) -> Option<[Bytes;
 mod tests {
     use super::*;
 
-    const GET: [(&str, &str); 4] = [(":method", "GET"), (":scheme", "https"), (":authority", "a"), (":path", "/")];
+    const GET: [(&str, &str); 4] =
+        [(":method", "GET"), (":scheme", "https"), (":authority", "a"), (":path", "/")];
 
     fn parse(fields: &[(&str, &str)]) -> Result<http::Request<()>, Fault> {
         request(&fields.iter().map(|field| HeaderField::from(*field)).collect::<Vec<_>>())
@@ -85,7 +98,14 @@ mod tests {
     #[test]
     fn malformed_sections_are_refused() {
         assert_eq!(parse(&GET).unwrap().uri(), "https://a/");
-        for extra in [(":path", "/b"), (":status", "200"), ("Upper", "x"), ("transfer-encoding", "chunked"), ("te", "gzip"), ("a", "b\n")] {
+        for extra in [
+            (":path", "/b"),
+            (":status", "200"),
+            ("Upper", "x"),
+            ("transfer-encoding", "chunked"),
+            ("te", "gzip"),
+            ("a", "b\n"),
+        ] {
             assert_eq!(parse(&[&GET[..], &[extra]].concat()).unwrap_err(), MALFORMED, "{extra:?}");
         }
         assert_eq!(parse(&GET[..3]).unwrap_err(), MALFORMED);
@@ -95,14 +115,20 @@ mod tests {
     #[test]
     fn a_damaged_block_decodes_or_fails_within_its_limit() {
         let mut rng = fastrand::Rng::with_seed(4);
-        let sample: HeaderMap = [("cookie".parse().unwrap(), "a=b; c=d".parse().unwrap()), ("x-long".parse().unwrap(), "~".repeat(200).parse().unwrap())].into_iter().collect();
+        let sample: HeaderMap = [
+            ("cookie".parse().unwrap(), "a=b; c=d".parse().unwrap()),
+            ("x-long".parse().unwrap(), "~".repeat(200).parse().unwrap()),
+        ]
+        .into_iter()
+        .collect();
         let [_, block] = encode(None, &sample).unwrap();
         assert_eq!(headers(&decode(block.clone(), 1000).unwrap()).unwrap(), sample);
         for _ in 0..5000 {
             let mut damaged = block[..rng.usize(1..=block.len())].to_vec();
             let at = rng.usize(..damaged.len());
             damaged[at] = rng.u8(..);
-            let size: usize = decode(damaged.into(), 200).unwrap_or_default().iter().map(HeaderField::mem_size).sum();
+            let size: usize =
+                decode(damaged.into(), 200).unwrap_or_default().iter().map(HeaderField::mem_size).sum();
             assert!(size <= 200);
         }
     }

@@ -142,7 +142,8 @@ mod tests {
     }
 
     fn read(wire: Bytes, seed: u64) -> Result<Vec<(u64, Bytes)>, Fault> {
-        let mut frames = Frames { source: Pieces(wire, fastrand::Rng::with_seed(seed)), buffer: Bytes::new() };
+        let mut frames =
+            Frames { source: Pieces(wire, fastrand::Rng::with_seed(seed)), buffer: Bytes::new() };
         let reading = async {
             let mut seen = Vec::new();
             while let Some((kind, length)) = frames.header().await? {

@@ -79,7 +79,12 @@ async fn connect(
     let quic = quic??.ok()?;
     let chain = quic.peer_identity().and_then(|identity| identity.downcast::<Vec<CertificateDer>>().ok());
     let certificate = chain.and_then(|chain| tls::leaf(&chain));
-    let connection = Connection { protocol: Protocol::Http3, peer: quic.remote_address().into(), secure: true, certificate };
+    let connection = Connection {
+        protocol: Protocol::Http3,
+        peer: quic.remote_address().into(),
+        secure: true,
+        certificate,
+    };
     let link = Arc::new(Link { quic, session: Session::new(shared, connection, Arc::default(), alt_svc) });
     serve(&link).await;
     if link.quic.close_reason().is_none() {

@@ -28,10 +28,13 @@ pub async fn serve(send: SendStream, receive: RecvStream, link: Arc<Link>) -> Op
     let mut incoming = Incoming { frames: receive.into(), link, left: 0, has_trailers: false };
     let head = within(timeouts.headers, incoming.head()).await;
     match head.unwrap_or(Err(Fault::Stream(Code::H3_REQUEST_INCOMPLETE))) {
-        Ok(request) => multiplex::send(session.respond(request.map(|()| incoming.into_body())), &mut sink).await,
+        Ok(request) => {
+            multiplex::send(session.respond(request.map(|()| incoming.into_body())), &mut sink).await
+        }
         Err(fault) => {
             let failure = incoming.fail(fault);
-            sink.reset = Some(if let Fault::Stream(code) = fault { code } else { Code::H3_REQUEST_INCOMPLETE });
+            sink.reset =
+                Some(if let Fault::Stream(code) = fault { code } else { Code::H3_REQUEST_INCOMPLETE });
             drop(incoming);
             (fault == Fault::FieldsTooLarge).then_some(())?;
             Box::pin(multiplex::send(async { session.refuse(failure) }, &mut sink)).await
@@ -68,7 +71,9 @@ impl Incoming {
         match self.frames.is_at_end().now_or_never() {
             Some(Ok(true)) => return Body::empty(),
             // quinn reports a reset once, and a clean end from then on.
-            Some(Err(fault)) => return Body::new(StreamBody::new(futures_util::stream::iter([Err(self.fail(fault))]))),
+            Some(Err(fault)) => {
+                return Body::new(StreamBody::new(futures_util::stream::iter([Err(self.fail(fault))])));
+            }
             _ => {}
         }
         Body::new(StreamBody::new(try_unfold(self, |mut incoming| async move {

@@ -12,7 +12,8 @@ use serde::Deserialize;
 
 use super::{TlsError, blame};
 
-pub const WANT_CERTIFICATE: &str = "give a PEM file with a BEGIN CERTIFICATE block; in a chain, the leaf comes first";
+pub const WANT_CERTIFICATE: &str =
+    "give a PEM file with a BEGIN CERTIFICATE block; in a chain, the leaf comes first";
 const WANT_KEY: &str = "give a PEM file with an unencrypted RSA, ECDSA or Ed25519 PRIVATE KEY block";
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
@@ -34,14 +35,19 @@ impl BySni {
 impl CertificateFiles {
     fn load(&self, provider: &CryptoProvider) -> Result<CertifiedKey, TlsError> {
         let chain = certificates(&self.cert)?;
-        let key = PrivateKeyDer::from_pem_slice(read(&self.key, WANT_KEY)?.as_bytes()).map_err(blame(&self.key, WANT_KEY))?;
+        let key = PrivateKeyDer::from_pem_slice(read(&self.key, WANT_KEY)?.as_bytes())
+            .map_err(blame(&self.key, WANT_KEY))?;
         let key = provider.key_provider.load_private_key(key).map_err(blame(&self.key, WANT_KEY))?;
         let certified = CertifiedKey::new(chain, key);
         match certified.keys_match() {
             Ok(()) => Ok(certified),
             Err(rustls::Error::InconsistentKeys(_)) => {
-                let problem = format!("this is not the key of the first certificate in {}", self.cert.display());
-                Err(blame(&self.key, "give the key that the certificate was issued for, and put the leaf first")(problem))
+                let problem =
+                    format!("this is not the key of the first certificate in {}", self.cert.display());
+                Err(blame(
+                    &self.key,
+                    "give the key that the certificate was issued for, and put the leaf first",
+                )(problem))
             }
             Err(error) => Err(blame(&self.cert, WANT_CERTIFICATE)(error)),
         }
@@ -62,7 +68,8 @@ fn read(file: &Path, remedy: &'static str) -> Result<String, TlsError> {
 
 impl ResolvesServerCert for BySni {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let name = hello.server_name().filter(|_| self.0.len() > 1).and_then(|name| ServerName::try_from(name).ok());
+        let name =
+            hello.server_name().filter(|_| self.0.len() > 1).and_then(|name| ServerName::try_from(name).ok());
         let covers = |key: &CertifiedKey, name| {
             let leaf = key.end_entity_cert().and_then(ParsedCertificate::try_from);
             leaf.and_then(|leaf| rustls::client::verify_server_name(&leaf, name)).is_ok()

@@ -10,7 +10,10 @@ use std::{fmt, fs, io};
 
 use hostler_core::disk;
 use parking_lot::Mutex;
-use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -22,7 +25,8 @@ use super::{TlsError, blame};
 /// Clients choose the names, so the cache is emptied when it is this full.
 const MAX_LEAVES: usize = 1024;
 const LEAF_LIFE: Duration = Duration::days(90);
-const REMEDY: &str = "the state folder must be writable; if the file is damaged, delete it and a new one is made";
+const REMEDY: &str =
+    "the state folder must be writable; if the file is damaged, delete it and a new one is made";
 
 pub struct LocalCa {
     issuer: Issuer<'static, KeyPair>,
@@ -38,7 +42,8 @@ impl LocalCa {
         let mut params = params(Duration::days(3650));
         params.distinguished_name.push(DnType::CommonName, "Hostler local CA");
         // Two state folders make two CAs, which a trust store must be able to tell apart.
-        let tag: String = params.key_identifier(&ca_key).iter().take(6).map(|byte| format!("{byte:02x}")).collect();
+        let tag: String =
+            params.key_identifier(&ca_key).iter().take(6).map(|byte| format!("{byte:02x}")).collect();
         params.distinguished_name.push(DnType::OrganizationalUnitName, tag);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -81,7 +86,9 @@ fn key(file: &Path) -> Result<(KeyPair, bool), TlsError> {
             disk::write(file, key.serialize_pem().as_bytes()).map_err(blame(file, REMEDY))?;
             Ok((key, true))
         }
-        pem => Ok((KeyPair::from_pem(&pem.map_err(blame(file, REMEDY))?).map_err(blame(file, REMEDY))?, false)),
+        pem => {
+            Ok((KeyPair::from_pem(&pem.map_err(blame(file, REMEDY))?).map_err(blame(file, REMEDY))?, false))
+        }
     }
 }
 
@@ -89,7 +96,8 @@ impl ResolvesServerCert for LocalCa {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let name = hello.server_name().unwrap_or("localhost");
         let now = OffsetDateTime::now_utc();
-        if let Some((_, leaf)) = self.leaves.lock().get(name).filter(|(made, _)| now - *made < LEAF_LIFE / 2) {
+        if let Some((_, leaf)) = self.leaves.lock().get(name).filter(|(made, _)| now - *made < LEAF_LIFE / 2)
+        {
             return Some(leaf.clone());
         }
         let leaf = Arc::new(self.sign(name).ok()?);

@@ -41,7 +41,9 @@ pub enum ClientAuth {
 pub enum TlsError {
     #[error("{}: {problem}\n  = {remedy}", .file.display())]
     File { file: PathBuf, problem: String, remedy: &'static str },
-    #[error("tls.client_auth is set without tls.client_ca\n  = name the PEM file of the CAs that sign your clients")]
+    #[error(
+        "tls.client_auth is set without tls.client_ca\n  = name the PEM file of the CAs that sign your clients"
+    )]
     NoClientCa,
     #[error("cannot set up TLS: {0}")]
     Setup(String),
@@ -76,7 +78,8 @@ impl Tls {
                     roots.add(certificate).map_err(blame(file, files::WANT_CERTIFICATE))?;
                 }
                 let strict = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-                let verifier = if auth == Some(ClientAuth::Optional) { strict.allow_unauthenticated() } else { strict };
+                let verifier =
+                    if auth == Some(ClientAuth::Optional) { strict.allow_unauthenticated() } else { strict };
                 verifier.build().map_err(|error| setup(&error))?
             }
         };

@@ -1,0 +1,79 @@
+//! The commands and their flags.
+
+/// Like `println!`, but a reader that has gone, as in `hostler check app | head`, is no reason to panic.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        _ = writeln!(std::io::stdout(), $($text)*);
+    }};
+}
+
+mod build;
+mod check;
+mod serve;
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hostler::Problem;
+use tokio::runtime::{Builder, Runtime};
+
+/// A WebAssembly plugin host for HTTP/1.1, HTTP/2 and HTTP/3.
+#[derive(clap::Parser)]
+#[command(name = "hostler", version)]
+pub enum Command {
+    /// Serve apps
+    Serve {
+        /// A folder with a hostler.toml, or a bare .wasm, which gets every route
+        #[arg(value_name = "APP")]
+        apps: Vec<PathBuf>,
+        #[command(flatten)]
+        flags: serve::Flags,
+    },
+    /// Run each component's build command
+    Build {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Build an app and serve it
+    Dev {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        #[command(flatten)]
+        flags: serve::Flags,
+    },
+    /// Validate an app without serving it, and list its routes
+    Check {
+        /// A folder with a hostler.toml, or a bare .wasm
+        #[arg(default_value = ".")]
+        app: PathBuf,
+    },
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Serve { apps, flags } => serve::run(flags.config()?, &apps),
+            Self::Build { dir } => build::run(&dir),
+            Self::Dev { dir, flags } => {
+                let config = flags.config()?;
+                build::run(&dir)?;
+                serve::run(config, &[dir])
+            }
+            Self::Check { app } => runtime(NonZeroU16::new(1))?.block_on(check::run(&app)),
+        }
+    }
+}
+
+pub fn report(error: &anyhow::Error) -> String {
+    error.downcast_ref::<Problem>().map_or_else(|| format!("error: {error:#}"), Problem::to_string)
+}
+
+fn runtime(workers: Option<NonZeroU16>) -> Result<Runtime> {
+    let workers = workers
+        .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |n| n.get().into());
+    // With one worker there is nobody to steal from, and the simpler scheduler is faster.
+    let mut builder = if workers == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    Ok(builder.worker_threads(workers).enable_all().build()?)
+}

@@ -1,0 +1,92 @@
+//! Where an app's files come from.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+
+use crate::Problem;
+
+/// The name that every app's first manifest is read by.
+pub const MANIFEST: &str = "hostler.toml";
+
+/// An app's files, by the paths that its manifests use.
+pub trait Files: Send + Sync {
+    fn read(&self, path: &str, limit: ByteSize) -> io::Result<Vec<u8>>;
+
+    /// What to call the file in a message.
+    fn name(&self, path: &str) -> String {
+        path.into()
+    }
+}
+
+/// An app on this machine's disk.
+#[derive(Clone, Debug)]
+pub struct Folder {
+    pub root: PathBuf,
+    manifest: Origin,
+}
+
+#[derive(Clone, Debug)]
+enum Origin {
+    File(PathBuf),
+    /// A bare component's.
+    Implied(String),
+}
+
+impl Folder {
+    /// `path` is a folder with a `hostler.toml`, a manifest itself, or a bare component, which gets every route.
+    pub fn open(path: &Path) -> Result<Self, Problem> {
+        let remedy = "an app is a folder with a hostler.toml (in lower case), or a .wasm file";
+        let file = if path.is_dir() { path.join(MANIFEST) } else { path.into() };
+        if let Err(error) = file.metadata() {
+            return Err(Problem::new(format!("cannot open {}: {error}", file.display())).remedy(remedy));
+        }
+        let root = file.parent().unwrap_or(Path::new("")).into();
+        let is_manifest = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        Ok(Self {
+            root,
+            manifest: if is_manifest { Origin::File(file) } else { Origin::Implied(implied(&file)) },
+        })
+    }
+}
+
+fn implied(component: &Path) -> String {
+    let stem = component.file_stem().unwrap_or_default().to_string_lossy();
+    let words: Vec<&str> =
+        stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let name = if words.is_empty() { "app".into() } else { words.join("-").to_ascii_lowercase() };
+    let name = name[..name.len().min(63)].trim_end_matches('-');
+    let wasm = toml::Value::from(component.file_name().unwrap_or_default().to_string_lossy().as_ref());
+    format!(
+        "name = '{name}'\ncomponents.{name}.wasm = {wasm}\nroutes = [{{ path = '/{{*path}}', handler = '{name}' }}]\n"
+    )
+}
+
+impl Files for Folder {
+    fn read(&self, path: &str, limit: ByteSize) -> io::Result<Vec<u8>> {
+        match (path, &self.manifest) {
+            (MANIFEST, Origin::Implied(text)) => Ok(text.clone().into()),
+            (MANIFEST, Origin::File(file)) => read(file, limit),
+            _ => read(&self.root.join(path), limit),
+        }
+    }
+
+    fn name(&self, path: &str) -> String {
+        match (path, &self.manifest) {
+            (MANIFEST, Origin::Implied(_)) => String::new(),
+            (MANIFEST, Origin::File(file)) => file.display().to_string(),
+            _ => self.root.join(path).display().to_string(),
+        }
+    }
+}
+
+pub(crate) fn read(path: &Path, limit: ByteSize) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    File::open(path)?.take(limit.as_u64() + 1).read_to_end(&mut content)?;
+    match content.len() as u64 > limit.as_u64() {
+        true => Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {limit}"))),
+        false => Ok(content),
+    }
+}

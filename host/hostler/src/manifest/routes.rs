@@ -1,0 +1,172 @@
+//! Flattens groups and included files into routes, each with its whole path and all of its layers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use http::Method;
+
+use super::parts::{self, Component, Layer, MAX_LAYERS, Target};
+use super::{MAX_MANIFEST, names, schema};
+use crate::files::MANIFEST;
+use crate::problem::{Place, Text};
+use crate::router::Pattern;
+use crate::{Files, Problem};
+
+const MAX_DEPTH: usize = 32;
+const MAX_INCLUDES: usize = 1000;
+const MAX_ROUTES: usize = 50_000;
+
+pub struct Route {
+    pub path: Arc<str>,
+    /// Empty for any.
+    pub methods: Vec<Method>,
+    pub target: Target,
+    /// Its groups' and then its own, the outermost first.
+    pub layers: Vec<Arc<Layer>>,
+    /// The `/` of a group answers with and without its last slash.
+    pub(crate) patterns: Vec<Pattern>,
+    pub(crate) place: Place,
+}
+
+pub struct Flat {
+    pub components: BTreeMap<String, Component>,
+    pub routes: Vec<Route>,
+    pub sources: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Scope {
+    text: Arc<Text>,
+    folder: String,
+    prefix: String,
+    layers: Vec<Arc<Layer>>,
+    /// The files that lead here.
+    trail: Vec<String>,
+}
+
+struct Reader<'a> {
+    files: &'a dyn Files,
+    flat: Flat,
+    includes: usize,
+    bytes: usize,
+}
+
+pub fn flatten(files: &dyn Files, text: &Arc<Text>, group: schema::Group) -> Result<Flat, Problem> {
+    let flat = Flat { components: BTreeMap::new(), routes: Vec::new(), sources: vec![MANIFEST.into()] };
+    let mut reader = Reader { files, flat, includes: 0, bytes: text.content.len() };
+    let (folder, prefix, layers) = Default::default();
+    reader
+        .group(group, Scope { text: text.clone(), folder, prefix, layers, trail: vec![MANIFEST.into()] })?;
+    Ok(reader.flat)
+}
+
+impl Reader<'_> {
+    fn group(&mut self, group: schema::Group, mut scope: Scope) -> Result<(), Problem> {
+        if let Some(prefix) = &group.prefix {
+            scope.prefix = scope.extend(prefix)?.0.trim_end_matches('/').into();
+        }
+        scope.layers = scope.wrap(group.layers)?;
+        parts::components(&scope.text, &scope.folder, group.components, &mut self.flat.components)?;
+        for route in group.routes {
+            let route = scope.route(route)?;
+            if self.flat.routes.len() >= MAX_ROUTES {
+                return Err(route
+                    .place
+                    .problem(format!("an app may have {MAX_ROUTES} routes"))
+                    .remedy("split the app"));
+            }
+            self.flat.routes.push(route);
+        }
+        group.groups.into_iter().try_for_each(|inner| self.group(inner, scope.clone()))?;
+        group.include.iter().try_for_each(|file| self.include(file, scope.clone()))
+    }
+
+    fn include(&mut self, file: &schema::Word, mut scope: Scope) -> Result<(), Problem> {
+        let place = scope.text.at(file.span());
+        let path = parts::join(&scope.folder, file.get_ref());
+        let name = self.files.name(&path);
+        if scope.trail.contains(&path) || scope.trail.len() >= MAX_DEPTH {
+            let problem = format!("{name} includes itself, or includes are nested over {MAX_DEPTH} deep");
+            return Err(place.problem(problem).remedy("remove this include"));
+        }
+        let bytes = self.files.read(&path, MAX_MANIFEST).map_err(|error| {
+            place.problem(format!("cannot read {name}: {error}")).remedy("the path is relative to this file")
+        })?;
+        self.includes += 1;
+        self.bytes += bytes.len();
+        if self.includes > MAX_INCLUDES || self.bytes as u64 > MAX_MANIFEST.as_u64() {
+            return Err(place
+                .problem(format!("a manifest may include {MAX_INCLUDES} files, of {MAX_MANIFEST} in all")));
+        }
+        scope.text = Text::new(name, bytes)?;
+        scope.folder = path.rsplit_once('/').map_or("", |(folder, _)| folder).into();
+        scope.trail.push(path.clone());
+        // A file that is mounted twice declares its components once.
+        let mut group: schema::Group = scope.text.parse()?;
+        if self.flat.sources.contains(&path) {
+            group.components.clear();
+        } else {
+            self.flat.sources.push(path);
+        }
+        self.group(group, scope)
+    }
+}
+
+impl Scope {
+    fn extend(&self, path: &schema::Word) -> Result<(String, Pattern), Problem> {
+        let (place, own) = (self.text.at(path.span()), path.get_ref());
+        if !own.starts_with('/') {
+            return Err(place.problem("a path must start with a slash").remedy(format!("write \"/{own}\"")));
+        }
+        let whole = format!("{}{own}", self.prefix);
+        let pattern = whole
+            .parse()
+            .map_err(|(problem, remedy): (String, &str)| place.problem(problem).remedy(remedy))?;
+        Ok((whole, pattern))
+    }
+
+    fn wrap(&self, inner: schema::Layers) -> Result<Vec<Arc<Layer>>, Problem> {
+        let layers = [self.layers.clone(), parts::layers(&self.text, inner)?].concat();
+        match layers.get(MAX_LAYERS) {
+            Some(extra) => {
+                Err(extra.place.problem(format!("a route may have {MAX_LAYERS} layers, with its groups'")))
+            }
+            None => Ok(layers),
+        }
+    }
+
+    fn route(&self, route: schema::Route) -> Result<Route, Problem> {
+        let place = self.text.at(route.path.span());
+        let (mut path, pattern) = self.extend(&route.path)?;
+        let mut patterns = vec![pattern];
+        if route.path.get_ref() == "/" && !self.prefix.is_empty() {
+            path.clone_from(&self.prefix);
+            patterns.extend(path.parse());
+        }
+        let mut methods = Vec::new();
+        if let Some(written) = &route.methods {
+            if written.get_ref().is_empty() {
+                let problem = self.text.at(written.span()).problem("this route has no methods");
+                return Err(problem.remedy("list some, or leave `methods` out to take any"));
+            }
+            methods = written
+                .get_ref()
+                .iter()
+                .map(|method| names::method(&self.text, method))
+                .collect::<Result<_, _>>()?;
+            methods.sort_by(|a: &Method, b| a.as_str().cmp(b.as_str()));
+            methods.dedup();
+        }
+        let target = match (route.handler, route.service) {
+            (Some(name), None) => Target::component(&self.text, name, route.with),
+            (None, Some(name)) => {
+                Target { is_native: true, ..Target::component(&self.text, name, route.with) }
+            }
+            _ => {
+                let problem = place.problem("a route needs one of `handler` and `service`");
+                return Err(problem.remedy(r#"handler = "name" names one of the [components]"#));
+            }
+        };
+        Ok(Route { path: path.into(), methods, target, layers: self.wrap(route.layers)?, patterns, place })
+    }
+}

@@ -1,0 +1,73 @@
+//! `hostler.toml` as it is written.
+
+use std::collections::BTreeMap;
+
+use hostler_sandbox::{Limits, Reuse};
+use serde::Deserialize;
+use toml::{Spanned, Table, Value};
+
+pub type Word = Spanned<String>;
+pub type Layers = Vec<Spanned<Table>>;
+pub type Components = BTreeMap<String, Component>;
+pub type Values = BTreeMap<String, Spanned<Value>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Root {
+    pub name: Word,
+    pub tenant: Option<Word>,
+    #[serde(default)]
+    pub hosts: Vec<Word>,
+    pub mount: Option<Word>,
+    #[serde(default)]
+    pub layers: Layers,
+    pub not_found: Option<Word>,
+    pub method_not_allowed: Option<Word>,
+    #[serde(default)]
+    pub config: Values,
+    #[serde(default)]
+    pub components: Components,
+    #[serde(default)]
+    pub routes: Vec<Route>,
+    #[serde(default)]
+    pub groups: Vec<Group>,
+    #[serde(default)]
+    pub include: Vec<Word>,
+}
+
+/// A `[[groups]]` table, or a whole included file.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Group {
+    pub prefix: Option<Word>,
+    pub layers: Layers,
+    pub components: Components,
+    pub routes: Vec<Route>,
+    pub groups: Vec<Group>,
+    pub include: Vec<Word>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Component {
+    pub wasm: Word,
+    pub build: Option<String>,
+    pub reuse: Option<Spanned<Reuse>>,
+    #[serde(default)]
+    pub env: Values,
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    pub path: Word,
+    pub methods: Option<Spanned<Vec<Word>>>,
+    pub handler: Option<Word>,
+    pub service: Option<Word>,
+    #[serde(default)]
+    pub with: Table,
+    #[serde(default)]
+    pub layers: Layers,
+}

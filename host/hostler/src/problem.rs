@@ -1,0 +1,114 @@
+//! Errors for people: what is wrong, where, and what to do next.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use codespan_reporting::diagnostic::{Diagnostic, Label};
+use codespan_reporting::files::SimpleFile;
+use codespan_reporting::term;
+use hostler_sandbox::LoadError;
+use serde::de::DeserializeOwned;
+
+/// A file that a person wrote.
+#[derive(Debug)]
+pub(crate) struct Text {
+    pub name: String,
+    pub content: String,
+}
+
+impl Text {
+    pub fn new(name: String, bytes: Vec<u8>) -> Result<Arc<Self>, Problem> {
+        let not_text = |_| Problem::new(format!("{name} is not UTF-8 text")).remedy("save it as UTF-8");
+        let content = String::from_utf8(bytes).map_err(not_text)?;
+        Ok(Arc::new(Self { name, content }))
+    }
+
+    pub fn at(self: &Arc<Self>, span: Range<usize>) -> Place {
+        Place { file: self.clone(), span }
+    }
+
+    pub fn parse<T: DeserializeOwned>(self: &Arc<Self>) -> Result<T, Problem> {
+        toml::from_str(&self.content)
+            .map_err(|error| self.at(error.span().unwrap_or(0..0)).problem(error.message()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    file: Arc<Text>,
+    span: Range<usize>,
+}
+
+impl Place {
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem { place: Some(self.clone()), ..Problem::new(message) }
+    }
+
+    pub fn blame(&self, subject: &str, error: LoadError) -> Problem {
+        self.problem(format!("{subject}: {}", error.problem)).remedy(error.remedy)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.file.content.bytes().take(self.span.start).filter(|byte| *byte == b'\n').count() + 1;
+        write!(f, "{}:{line}", self.file.name)
+    }
+}
+
+/// Displays as a whole report, from `error:` on.
+pub struct Problem {
+    message: String,
+    place: Option<Place>,
+    remedy: Option<String>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), place: None, remedy: None }
+    }
+
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    /// For an error that names its own file and remedy.
+    pub(crate) fn of(error: impl fmt::Display) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A file with no name is one that Hostler wrote itself.
+        let place = self.place.as_ref().filter(|place| !place.file.name.is_empty());
+        let file = place
+            .map_or(SimpleFile::new("", ""), |place| SimpleFile::new(&place.file.name, &place.file.content));
+        let diagnostic = Diagnostic::error()
+            .with_message(&self.message)
+            .with_labels_iter(place.map(|place| Label::primary((), place.span.clone())))
+            .with_notes_iter(self.remedy.clone());
+        match term::emit_into_string(&term::Config::default(), &file, &diagnostic) {
+            Ok(report) => f.write_str(report.trim_end()),
+            Err(_) => write!(f, "error: {}", self.message),
+        }
+    }
+}
+
+impl fmt::Debug for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// `"a", "b" and "c"`, or `none`.
+pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    match &names.into_iter().take(30).map(|name| format!("{name:?}")).collect::<Vec<_>>()[..] {
+        [] => "none".into(),
+        [only] => only.clone(),
+        [most @ .., last] => format!("{} and {last}", most.join(", ")),
+    }
+}

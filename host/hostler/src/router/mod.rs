@@ -1,0 +1,108 @@
+//! Chooses a route by path and then by method.
+
+mod pattern;
+mod tree;
+
+use std::sync::Arc;
+
+use hostler_core::{Cause, Facts, Failure, Handler, Reply, Request};
+use http::header::ALLOW;
+use http::{HeaderValue, Method};
+
+pub use self::pattern::Pattern;
+use self::tree::Tree;
+use crate::Problem;
+use crate::manifest::Route;
+use crate::problem::Place;
+
+pub struct Router {
+    tree: Tree<Vec<Endpoint>>,
+    not_found: Handler,
+    method_not_allowed: Handler,
+}
+
+struct Endpoint {
+    /// Empty for any.
+    methods: Vec<Method>,
+    path: Arc<str>,
+    pattern: Pattern,
+    handler: Handler,
+    place: Place,
+}
+
+pub fn refusal(cause: Cause) -> Handler {
+    Handler::from_fn(move |_| Failure::from(cause).into())
+}
+
+impl Router {
+    pub fn new(not_found: Option<Handler>, method_not_allowed: Option<Handler>) -> Self {
+        Self {
+            tree: Tree::default(),
+            not_found: not_found.unwrap_or_else(|| refusal(Cause::NotFound)),
+            method_not_allowed: method_not_allowed.unwrap_or_else(|| refusal(Cause::WrongMethod)),
+        }
+    }
+
+    pub fn add(&mut self, route: &Route, handler: &Handler) -> Result<(), Problem> {
+        for pattern in &route.patterns {
+            let endpoints = self.tree.entry(pattern).get_or_insert_default();
+            let clashes = |other: &&Endpoint| {
+                other.methods == route.methods
+                    || other.methods.iter().any(|method| route.methods.contains(method))
+            };
+            if let Some(other) = endpoints.iter().find(clashes) {
+                let problem =
+                    format!("this route takes the same requests as {} at {}", other.path, other.place);
+                return Err(route
+                    .place
+                    .problem(problem)
+                    .remedy("remove one, or give them different `methods`"));
+            }
+            endpoints.push(Endpoint {
+                methods: route.methods.clone(),
+                path: route.path.clone(),
+                pattern: pattern.clone(),
+                handler: handler.clone(),
+                place: route.place.clone(),
+            });
+        }
+        Ok(())
+    }
+
+    /// A wrong method never falls through to a looser path, which may lack the layers that guard this one.
+    pub fn route(&self, mut request: Request) -> Reply {
+        let Some(endpoints) = self.tree.find(request.uri().path()) else {
+            return self.not_found.handle(request);
+        };
+        let listing = |method: &Method| endpoints.iter().find(|endpoint| endpoint.methods.contains(method));
+        let mut endpoint = listing(request.method());
+        if endpoint.is_none() && request.method() == Method::HEAD {
+            // The handler sees the GET that it was written for, and the transport drops the body.
+            endpoint = listing(&Method::GET).inspect(|_| *request.method_mut() = Method::GET);
+        }
+        let Some(endpoint) =
+            endpoint.or_else(|| endpoints.iter().find(|endpoint| endpoint.methods.is_empty()))
+        else {
+            return self.refuse_method(endpoints, request);
+        };
+        let params = endpoint.pattern.params(request.uri().path());
+        let facts = Facts::of(request.extensions_mut());
+        (facts.route, facts.params) = (Some(endpoint.path.clone()), params);
+        endpoint.handler.handle(request)
+    }
+
+    fn refuse_method(&self, endpoints: &[Endpoint], request: Request) -> Reply {
+        let mut allowed: Vec<&str> =
+            endpoints.iter().flat_map(|endpoint| &endpoint.methods).map(Method::as_str).collect();
+        allowed.extend(allowed.contains(&"GET").then_some("HEAD"));
+        allowed.sort_unstable();
+        allowed.dedup();
+        let allow = HeaderValue::try_from(allowed.join(", ")).ok();
+        let reply = self.method_not_allowed.handle(request);
+        Box::pin(async move {
+            let mut response = reply.await;
+            response.headers_mut().extend(allow.map(|allow| (ALLOW, allow)));
+            response
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! One component of one version of an app, and its places in that version's chains.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hostler_core::log::Log;
+use hostler_core::{Cause, Exchange, Failure, Handler, within};
+use parking_lot::Mutex;
+
+use crate::gate::Gate;
+use crate::meter::metered;
+use crate::pool::Idle;
+use crate::{Code, GuestOptions, LoadError, Reuse, Role, Sandbox, admission, call, wasi};
+
+pub type Settings = Arc<BTreeMap<String, String>>;
+
+/// What the apps of one owner share.
+pub struct Tenant {
+    pub(crate) gate: Gate,
+}
+
+impl Tenant {
+    /// Call it inside the runtime that will serve the tenant.
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { gate: Gate::new(tokio::runtime::Handle::current().metrics().num_workers()) })
+    }
+}
+
+/// What the guests of one version of an app share.
+#[derive(Clone)]
+pub struct App {
+    pub tenant: Arc<Tenant>,
+    pub log: Arc<Log>,
+    pub config: Settings,
+}
+
+/// A component and its instances. Instances never leave their guest, so they never cross apps or versions.
+pub struct Guest {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) name: Arc<str>,
+    pub(crate) code: Arc<Code>,
+    pub(crate) options: GuestOptions,
+    pub(crate) reuse: Reuse,
+    pub(crate) app: App,
+    pub(crate) idle: Mutex<Idle>,
+    pub(crate) lobby: wasi::concurrent::Lobby,
+}
+
+/// Where a middleware stands in a chain.
+#[derive(Clone, Default)]
+pub struct Placement {
+    pub settings: Settings,
+    /// The most slots that the guests behind it can need for one request.
+    pub behind: u32,
+}
+
+/// One use of a guest: as a handler, or as a middleware in front of `next`.
+pub(crate) struct Site {
+    pub guest: Arc<Guest>,
+    pub settings: Settings,
+    pub behind: u32,
+    pub next: Option<Handler>,
+}
+
+impl Guest {
+    pub fn new(
+        sandbox: &Sandbox,
+        app: &App,
+        name: &str,
+        code: Arc<Code>,
+        options: GuestOptions,
+    ) -> Result<Arc<Self>, LoadError> {
+        let reuse = code.shape.reuse(options.reuse)?;
+        let (sandbox, app, name) = (sandbox.clone(), app.clone(), name.into());
+        Ok(Arc::new(Self {
+            sandbox,
+            name,
+            code,
+            options,
+            reuse,
+            app,
+            idle: Mutex::default(),
+            lobby: Default::default(),
+        }))
+    }
+
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
+    pub fn handler(self: &Arc<Self>, settings: Settings) -> Result<Handler, LoadError> {
+        self.code.shape.check_role(Role::Handler)?;
+        Ok(Site { guest: self.clone(), settings, behind: 0, next: None }.into())
+    }
+
+    pub fn layer(self: &Arc<Self>, placement: Placement) -> Result<GuestLayer, LoadError> {
+        self.code.shape.check_role(Role::Middleware)?;
+        Ok(GuestLayer { guest: self.clone(), placement })
+    }
+
+    /// Starts one instance, which shows that the component can start and spares the first request the wait.
+    pub async fn warm(self: &Arc<Self>) -> Result<(), LoadError> {
+        let site = Site { guest: self.clone(), settings: Settings::default(), behind: 0, next: None };
+        let start = async {
+            // A busy pool says nothing about the component, so this waits longer than a request does.
+            let seat = async {
+                loop {
+                    if let Ok(seat) = admission::admit(&site, &mut http::Extensions::new()).await {
+                        break seat;
+                    }
+                }
+            };
+            let _seat = within(self.options.limits.timeout, seat)
+                .await
+                .ok_or(Cause::Overloaded.because("the pool stayed full"))?;
+            let instance = metered(self, &Exchange::default(), std::pin::pin!(self.checkout())).await?;
+            self.give_back(instance);
+            Ok(())
+        };
+        let remedy = "fix the component's start-up code, or raise the limit that it ran into";
+        start.await.map_err(|failure: Failure| LoadError::new(failure.detail, remedy))
+    }
+}
+
+impl From<Site> for Handler {
+    fn from(site: Site) -> Self {
+        let site = Arc::new(site);
+        Self::from_fn(move |request| call::start(site.clone(), request))
+    }
+}
+
+#[derive(Clone)]
+pub struct GuestLayer {
+    guest: Arc<Guest>,
+    placement: Placement,
+}
+
+impl tower::Layer<Handler> for GuestLayer {
+    type Service = Handler;
+
+    fn layer(&self, next: Handler) -> Handler {
+        let Placement { settings, behind } = self.placement.clone();
+        Site { guest: self.guest.clone(), settings, behind, next: Some(next) }.into()
+    }
+}

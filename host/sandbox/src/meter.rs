@@ -1,0 +1,116 @@
+//! Holds a call to its CPU and wall-clock limits, from outside the store, where a guest cannot delay the check.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
+
+use hostler_core::{Cause, Exchange, Failure};
+use tokio::time::Sleep;
+
+use crate::{Contract, Guest};
+
+thread_local! {
+    /// When the outermost guest on this thread began its current run.
+    static RUN_BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// Time in the current run that belongs to guests further along the chain.
+    static NESTED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    static RUNS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// How many times this thread has polled a chain of guests.
+pub fn runs() -> u32 {
+    RUNS.get()
+}
+
+/// How long guests have held this thread without a break.
+pub fn held() -> Duration {
+    RUN_BEGAN.get().map_or(Duration::MAX, |began| began.elapsed())
+}
+
+/// Marks a run in the thread's state. It is a guard so that a panic leaves that state right.
+struct Run {
+    began: Instant,
+    outer: (Option<Instant>, Duration),
+}
+
+impl Run {
+    fn begin() -> Self {
+        let began = Instant::now();
+        let outer = (RUN_BEGAN.get(), NESTED.replace(Duration::ZERO));
+        if outer.0.is_none() {
+            RUN_BEGAN.set(Some(began));
+            RUNS.set(RUNS.get().wrapping_add(1));
+        }
+        Self { began, outer }
+    }
+
+    /// The time now, and how much of the run was this guest's own.
+    fn end(mut self) -> (Instant, Duration) {
+        let now = Instant::now();
+        let total = now - self.began;
+        if self.outer.0.is_some() {
+            self.outer.1 += total;
+        }
+        (now, total.saturating_sub(NESTED.get()))
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        RUN_BEGAN.set(self.outer.0);
+        NESTED.set(self.outer.1);
+    }
+}
+
+/// Polls `work` until it ends or a limit does. Progress on `exchange` refills both budgets.
+pub fn metered<'a, T>(
+    guest: &'a Guest,
+    exchange: &'a Exchange,
+    mut work: Pin<&'a mut impl Future<Output = Result<T, Failure>>>,
+) -> impl Future<Output = Result<T, Failure>> {
+    let limits = &guest.options.limits;
+    let mut budget: Option<(u64, Duration, Instant)> = None;
+    // Only a call that has to wait gets a timer.
+    let mut timer: Option<Pin<Box<Sleep>>> = None;
+    poll_fn(move |cx| {
+        guest.sandbox.0.ticker.want();
+        let run = Run::begin();
+        let outcome = work.as_mut().poll(cx);
+        let (now, ran) = run.end();
+        guest.app.tenant.gate.charge(ran);
+        if outcome.is_ready() {
+            return outcome;
+        }
+
+        let progress = exchange.progress();
+        budget.take_if(|(seen, ..)| *seen != progress);
+        let (_, cpu, deadline) = budget.get_or_insert((progress, Duration::ZERO, now + limits.timeout.get()));
+        *cpu += ran;
+        if *cpu > limits.cpu.get() {
+            return Poll::Ready(Err(
+                Cause::Timeout.because(format!("it ran past its limits.cpu of {}", limits.cpu))
+            ));
+        }
+        let deadline = (*deadline).into();
+        let timer = timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(deadline)));
+        // A guest that uses up the task's budget in every run must not hide the timer by it.
+        while now < deadline.into_std() {
+            ready!(timer.as_mut().poll(cx));
+            if timer.deadline() == deadline {
+                break;
+            }
+            timer.as_mut().reset(deadline);
+        }
+        let hint = match guest.code.shape.contract {
+            Contract::Wasi2 => {
+                "; a guest waits for ever if it writes a large body before it sets the response"
+            }
+            _ => "",
+        };
+        Poll::Ready(Err(
+            Cause::Timeout.because(format!("it passed its limits.timeout of {}{hint}", limits.timeout))
+        ))
+    })
+}

@@ -1,0 +1,65 @@
+//! What operators and manifests can set.
+
+use std::collections::BTreeMap;
+
+use bytesize::ByteSize;
+use hostler_core::Period;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PoolOptions {
+    /// Instances that may exist at once, busy or idle. Default 4,096.
+    pub instances: std::num::NonZeroU16,
+    /// How long a request waits for room. Default 1 s; then 503.
+    pub wait: Period,
+    /// An instance that has not been needed for this long is dropped. Default 60 s.
+    pub idle: Period,
+}
+
+impl Default for PoolOptions {
+    fn default() -> Self {
+        let instances = const { std::num::NonZeroU16::new(4096).unwrap() };
+        Self { instances, wait: Period::seconds(1), idle: Period::seconds(60) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum Reuse {
+    /// One request at a time, and globals last from one to the next.
+    Serial,
+    /// A new instance for each request.
+    Fresh,
+    /// Several requests at once, which share a trap. Only for `wasi:http` 0.3 handlers.
+    Concurrent,
+}
+
+/// `cpu` and `timeout` start again whenever body bytes move to or from the client, so they bound a stream's pauses
+/// and not its length.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// An instance's memories and tables together. Default 128 MiB; then growth fails, which is usually a 500.
+    pub memory: ByteSize,
+    /// Time spent running for one request. Default 5 s; then 504.
+    pub cpu: Period,
+    /// Time on the clock for one request, the rest of the chain included. Default 30 s; then 504.
+    pub timeout: Period,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: ByteSize::mib(128), cpu: Period::seconds(5), timeout: Period::seconds(30) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GuestOptions {
+    /// By default `Fresh` for `wasi:http` 0.2, whose guests may assume it, and otherwise `Serial`.
+    pub reuse: Option<Reuse>,
+    pub env: BTreeMap<String, String>,
+    pub limits: Limits,
+}

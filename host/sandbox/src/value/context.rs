@@ -1,0 +1,82 @@
+//! The `context` interface: facts about the current request.
+
+use hostler_core::Protocol;
+use wasmtime::Result;
+
+use super::bindings::hostler::http::context::{self, Capabilities, Connection};
+use super::wit::Error;
+use crate::state::State;
+
+const RESERVED_KEYS: &str = "hostler.";
+/// All the values of one request: their number, and their bytes with their keys'.
+const MAX_VALUES: usize = 128;
+const MAX_VALUE_BYTES: usize = 64 * 1024;
+
+impl context::Host for State {
+    fn current_connection(&mut self) -> Result<Connection> {
+        let exchange = &self.request()?.call.exchange;
+        let connection = &exchange.connection;
+        let flag = |is_set, flag| if is_set { flag } else { Capabilities::empty() };
+        Ok(Connection {
+            protocol: match connection.protocol {
+                Protocol::Http1 => context::Protocol::Http1,
+                Protocol::Http2 => context::Protocol::Http2,
+                Protocol::Http3 => context::Protocol::Http3,
+            },
+            capabilities: flag(exchange.capabilities.trailers, Capabilities::TRAILERS)
+                | flag(exchange.capabilities.extended_connect, Capabilities::EXTENDED_CONNECT),
+            peer: connection.peer.to_string(),
+            certificate: connection.certificate.as_deref().map(Vec::from),
+        })
+    }
+
+    fn request_id(&mut self) -> Result<String> {
+        Ok(self.request()?.call.exchange.id().into())
+    }
+
+    fn mount(&mut self) -> Result<String> {
+        Ok(self.request()?.facts().mount.as_deref().unwrap_or_default().into())
+    }
+
+    fn route(&mut self) -> Result<String> {
+        Ok(self.request()?.facts().route.as_deref().unwrap_or_default().into())
+    }
+
+    fn params(&mut self) -> Result<Vec<(String, String)>> {
+        Ok(self
+            .request()?
+            .facts()
+            .params
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.clone()))
+            .collect())
+    }
+
+    fn config(&mut self, key: String) -> Result<Option<String>> {
+        Ok(self.config.get(&key).cloned())
+    }
+
+    fn setting(&mut self, key: String) -> Result<Option<String>> {
+        Ok(self.request()?.call.site.settings.get(&key).cloned())
+    }
+
+    fn get(&mut self, key: String) -> Result<Option<String>> {
+        Ok(self.request()?.facts().get(&key).map(Into::into))
+    }
+
+    fn set(&mut self, key: String, value: String) -> Result<Result<(), Error>> {
+        let facts = self.request()?.facts();
+        let others = facts.values.iter().filter(|(name, _)| *name != key);
+        let bytes = others.clone().map(|(name, value)| name.len() + value.len()).sum::<usize>()
+            + key.len()
+            + value.len();
+        if key.starts_with(RESERVED_KEYS) {
+            return Ok(Err(Error::Denied));
+        }
+        if others.count() >= MAX_VALUES || bytes > MAX_VALUE_BYTES {
+            return Ok(Err(Error::TooLarge));
+        }
+        facts.set(key, value);
+        Ok(Ok(()))
+    }
+}

@@ -1,0 +1,147 @@
+//! The `hostler:http` contract: one call in, one record out.
+
+mod content;
+mod context;
+mod convert;
+mod next;
+mod streaming;
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use hostler_core::{Body, Cause, Failure, Request, Response};
+use http::Uri;
+use http::header::EXPECT;
+use http_body::Body as _;
+use wasmtime::Store;
+use wasmtime::component::{ComponentType, HasSelf, Linker, Lower, Resource, TypedFunc};
+
+use self::bindings::hostler::http::types as wit;
+pub use self::content::Content;
+use crate::call::{Call, INLINE, Outcome};
+use crate::state::State;
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "imports",
+        imports: {
+            "hostler:http/types.[method]content.read": async | trappable,
+            "hostler:http/streaming.[method]writer.write": async | trappable,
+            "hostler:http/streaming.[static]writer.finish": async | trappable,
+            "hostler:http/next.run": async | trappable,
+            default: trappable,
+        },
+        with: { "hostler:http/types.content": crate::value::Content },
+    });
+}
+
+pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    bindings::Imports::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
+}
+
+pub type Export = TypedFunc<(Borrowed<'static>,), (Result<Option<wit::Response>, wit::Error>,)>;
+
+/// The WIT `request`, by reference, so that its only copy is the one into the guest.
+#[derive(ComponentType, Lower)]
+#[component(record)]
+pub struct Borrowed<'a> {
+    method: &'a str,
+    scheme: &'a str,
+    authority: &'a str,
+    target: &'a str,
+    headers: Vec<(&'a str, &'a [u8])>,
+    body: BorrowedBody<'a>,
+}
+
+#[derive(ComponentType, Lower)]
+#[component(variant)]
+pub enum BorrowedBody<'a> {
+    #[component(name = "bytes")]
+    Bytes(&'a [u8]),
+    #[component(name = "held")]
+    Held(Resource<Content>),
+}
+
+/// What a guest's handles stand for during one request.
+#[derive(Default)]
+pub struct Handles {
+    contents: Vec<(u32, Content)>,
+    /// Bytes that the guest has handed to the host in `contents`.
+    stored: usize,
+    writer: Option<(u32, streaming::Sender)>,
+    /// A middleware's own URI, which is nearly always the one that it passes on.
+    uri: Option<Box<Uri>>,
+    /// The response behind the last error from `next`, with whatever inner layers added to it.
+    failure: Option<Box<Response>>,
+}
+
+/// The outer error is a trap, after which the instance is not used again.
+pub async fn call(
+    store: &mut Store<State>,
+    export: &Export,
+    call: &Arc<Call>,
+    request: Request,
+) -> wasmtime::Result<Outcome> {
+    let (parts, mut body) = request.into_parts();
+    let state = store.data_mut();
+    let current = state.begin(call, parts.extensions);
+    let is_handler = call.site.next.is_none();
+    if !is_handler {
+        current.handles.uri = Some(Box::new(parts.uri.clone()));
+    } else if body.as_bytes().is_none() && is_small(&body) && !parts.headers.contains_key(EXPECT) {
+        poll_fn(|cx| Poll::Ready(body.gather(cx, INLINE))).await;
+    }
+    let inline = body.as_bytes().filter(|bytes| bytes.len() <= if is_handler { INLINE } else { 0 }).cloned();
+    let request = Borrowed {
+        method: parts.method.as_str(),
+        scheme: parts.uri.scheme_str().unwrap_or("http"),
+        authority: parts.uri.authority().map_or("localhost", |authority| authority.as_str()),
+        target: parts.uri.path_and_query().map_or("/", |target| target.as_str()),
+        headers: parts.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
+        body: match &inline {
+            Some(bytes) => BorrowedBody::Bytes(bytes),
+            None => BorrowedBody::Held(state.hold(body)?),
+        },
+    };
+    let (returned,) = export.call_async(&mut *store, (request,)).await?;
+
+    let state = store.data_mut();
+    Ok(match returned {
+        Ok(response) => response.map(|response| convert::response(response, state)).transpose(),
+        Err(error) => match state.request()?.handles.take_failure(&error) {
+            Some(response) => Ok(Some(response)),
+            None => Err(convert::failure(error)),
+        },
+    })
+}
+
+fn is_small(body: &Body) -> bool {
+    body.size_hint().exact().is_some_and(|length| length <= INLINE as u64)
+}
+
+impl Handles {
+    fn take_failure(&mut self, error: &wit::Error) -> Option<Response> {
+        let cause = convert::failure(error.clone()).cause;
+        self.failure.take_if(|response| response.extensions().get() == Some(&cause)).map(|response| *response)
+    }
+}
+
+impl State {
+    fn request(&mut self) -> wasmtime::Result<&mut crate::current::Current> {
+        self.current
+            .as_mut()
+            .ok_or_else(|| wasmtime::format_err!("it asked about the request while there was none"))
+    }
+
+    fn new_handle(&mut self) -> wasmtime::Result<u32> {
+        self.last_handle =
+            self.last_handle.checked_add(1).ok_or_else(|| wasmtime::format_err!("it ran out of handles"))?;
+        Ok(self.last_handle)
+    }
+}
+
+fn invalid(what: impl std::fmt::Display) -> Failure {
+    Cause::Crashed.because(format!("it made an invalid message: {what}"))
+}

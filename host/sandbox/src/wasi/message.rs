@@ -1,0 +1,100 @@
+//! Requests, responses and bodies on their way into and out of a `wasi:http` guest.
+
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use hostler_core::{Body, Cause, Facts, Failure, Request, Response, fields};
+use http::{Extensions, HeaderName, HeaderValue};
+use http_body::{Body as HttpBody, Frame};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use wasmtime_wasi_http::Error;
+
+use crate::state::MAX_HEAD;
+
+const PEER: HeaderName = HeaderName::from_static("hostler-peer");
+const MOUNT: HeaderName = HeaderName::from_static("hostler-mount");
+const CLIENT_CERT: HeaderName = HeaderName::from_static("hostler-client-cert");
+
+/// Keeps a request's body alive. The guest's handle only borrows it, so one that is kept past the call is closed.
+pub struct Loan(#[expect(dead_code, reason = "held for its drop")] Option<Arc<Mutex<Body>>>);
+
+pub struct Lent(Option<Weak<Mutex<Body>>>);
+
+/// Adds the facts that these guests read from reserved headers, and takes off the extensions that they would lose.
+pub fn lend(request: Request) -> (http::Request<Lent>, Extensions, Loan) {
+    let (mut parts, body) = request.into_parts();
+    let mut extensions = std::mem::take(&mut parts.extensions);
+    let facts = Facts::of(&mut extensions);
+    let connection = &facts.exchange.connection;
+    let mut tell = |name, value: Option<String>| {
+        if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
+            _ = parts.headers.try_insert(name, value);
+        }
+    };
+    tell(PEER, Some(connection.peer.to_string()));
+    tell(MOUNT, facts.mount.as_deref().map(Into::into));
+    tell(CLIENT_CERT, connection.certificate.as_ref().map(|der| BASE64_STANDARD.encode(der)));
+
+    let owner = (!body.is_end_stream()).then(|| Arc::new(Mutex::new(body)));
+    (http::Request::from_parts(parts, Lent(owner.as_ref().map(Arc::downgrade))), extensions, Loan(owner))
+}
+
+impl HttpBody for Lent {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        match self.0.as_ref().map(Weak::upgrade) {
+            None => Poll::Ready(None),
+            Some(None) => Poll::Ready(Some(Err(Error::ConnectionTerminated))),
+            Some(Some(body)) => Pin::new(&mut *body.lock()).poll_frame(cx).map_err(to_wasi),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|body| body.upgrade().is_some_and(|body| body.lock().is_end_stream()))
+    }
+}
+
+pub fn to_wasi(failure: Failure) -> Error {
+    match failure.cause {
+        Cause::BodyTooLarge => Error::HttpRequestBodySize(None),
+        Cause::Stalled => Error::ConnectionReadTimeout,
+        Cause::Closed => Error::ConnectionTerminated,
+        _ => Error::HttpProtocolError,
+    }
+}
+
+/// A body from a guest, with its trailers held to the same rules as its head.
+pub fn body(body: impl HttpBody<Data = Bytes, Error = Error> + Send + 'static) -> Body {
+    let body = body.map_frame(|mut frame| {
+        frame.trailers_mut().map(fields::strip);
+        frame
+    });
+    Body::new(body.map_err(|error| match error {
+        Error::HttpResponseBodySize(_) => {
+            Cause::Crashed.because("its length differs from its Content-Length")
+        }
+        error => Cause::Crashed.because(format!("the guest did not finish it ({error:?})")),
+    }))
+}
+
+pub fn response(
+    response: http::Response<impl HttpBody<Data = Bytes, Error = Error> + Send + 'static>,
+) -> Result<Response, Failure> {
+    let mut response = response.map(body);
+    fields::strip(response.headers_mut());
+    match fields::size(response.headers()) {
+        ..=MAX_HEAD => Ok(response),
+        _ => Err(Cause::Crashed
+            .because(format!("invalid response: its fields are over the limit of {MAX_HEAD} bytes"))),
+    }
+}
+
+pub fn refusal(code: impl std::fmt::Debug) -> Failure {
+    Cause::Crashed.because(format!("it returned an error: {code:?}"))
+}
