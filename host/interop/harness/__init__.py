@@ -1,0 +1,1 @@
+"""Starts the hostler binary, and puts each outside client behind one interface."""

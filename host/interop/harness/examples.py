@@ -1,0 +1,7 @@
+"""Where the examples answer, and sizes for the requests sent to them."""
+
+HELLO = "hello.localhost"
+BENCH = "bench.localhost"
+
+KIB = 1 << 10
+MIB = 1 << 20

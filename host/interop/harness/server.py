@@ -1,0 +1,92 @@
+"""The binary under test, and the apps that it serves."""
+
+import base64
+import hashlib
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_private_key
+
+ROOT = Path(__file__).resolve().parents[3]
+BINARY = os.environ.get("HOSTLER_BIN") or ROOT / "target/debug/hostler"
+LOOPBACK = "127.0.0.1"
+
+# A debug build compiles every component before it listens.
+START_SECONDS = 120
+
+
+def build_example(name: str) -> Path:
+    folder = ROOT / "examples" / name
+    subprocess.run([BINARY, "build", folder], cwd=ROOT, check=True)
+    return folder
+
+
+def build_guest(name: str) -> Path:
+    command = ["cargo", "build", "--release", "--target", "wasm32-wasip2", "--target-dir", "target/guests"]
+    subprocess.run(
+        [*command, "--manifest-path", "host/hostler/tests/guests/Cargo.toml"], cwd=ROOT, check=True
+    )
+    return ROOT / f"target/guests/wasm32-wasip2/release/{name}.wasm"
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen[bytes]
+    state: Path
+    http_port: int
+    https_port: int
+
+    @property
+    def ca(self) -> Path:
+        return self.state / "ca.pem"
+
+    def key_hash(self) -> str:
+        """The base64 SHA-256 of the public key that every leaf shares."""
+        key = load_pem_private_key((self.state / "leaf.key").read_bytes(), None).public_key()
+        info = key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        return base64.b64encode(hashlib.sha256(info).digest()).decode()
+
+    @contextmanager
+    def growing_less_than(self, limit: int) -> Iterator[None]:
+        """Judges by the peak of resident memory, so a buffer that is freed again still counts."""
+        proc = Path(f"/proc/{self.process.pid}")
+
+        def peak() -> int:
+            return int((proc / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+        (proc / "clear_refs").write_text("5")  # Lowers the peak to the present size: see proc(5).
+        before = peak()
+        yield
+        growth = peak() - before
+        assert growth < limit, f"the server grew by {growth} bytes"
+
+
+@contextmanager
+def serve(folder: Path, *apps: Path) -> Iterator[Server]:
+    """Serves `apps` on free ports. The server shares our stderr, so pytest shows its log with a failure."""
+    state, output = folder / "state", folder / "stdout"
+    flags = ["--http", f"{LOOPBACK}:0", "--https", f"{LOOPBACK}:0", "--state", str(state)]
+    with (
+        output.open("wb") as stdout,
+        subprocess.Popen([BINARY, "serve", *apps, *flags], stdout=stdout) as process,
+    ):
+        try:
+            ports = _await_ports(process, output)
+            yield Server(process, state, int(ports["http"]), int(ports["https"]))
+        finally:
+            process.kill()
+
+
+def _await_ports(process: subprocess.Popen[bytes], output: Path) -> dict[str, str]:
+    deadline = time.monotonic() + START_SECONDS
+    while len(ports := dict(re.findall(r"listening on (https?)://\S+:(\d+)\s", output.read_text()))) < 2:
+        assert process.poll() is None, f"hostler exited with {process.returncode} before it listened"
+        assert time.monotonic() < deadline, f"hostler did not listen within {START_SECONDS} s"
+        time.sleep(0.05)
+    return ports
