@@ -3,7 +3,7 @@
 # SDK is compiled once. An app of your own needs only `cargo build --release --target wasm32-wasip2`.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
-[ -d "$(rustc --print target-libdir --target wasm32-wasip2)" ] || rustup target add wasm32-wasip2
+"$root/examples/wasm-target.sh"
 cargo build --manifest-path "$root/Cargo.toml" --package "$1" --profile guest --target wasm32-wasip2 \
   --target-dir "$root/target/guests"
 # By rename, so that a server never reads half a file.

@@ -23,6 +23,16 @@ pub enum Kind {
     Fault,
 }
 
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stdout => "stdout: ",
+            Self::Stderr => "stderr: ",
+            Self::Note | Self::Fault => "",
+        })
+    }
+}
+
 pub struct Log {
     app: String,
     allowances: Mutex<[Allowance; 2]>,
@@ -41,13 +51,13 @@ impl Log {
         let Some(dropped) = spent else { return };
         let (app, request) = (&self.app, exchange.map_or("-", Exchange::id));
         if dropped > 0 {
-            tracing::warn!(%app, "{dropped} entries were dropped: an app may log {RATE} bytes a second");
+            tracing::warn!("app={app} {dropped} entries were dropped: an app may log {RATE} bytes a second");
         }
+        // The id comes first, so that a search for it finds the cause and not the last line of a backtrace.
+        let entry = format_args!("app={app} component={component} request={request} {kind}{text}");
         match kind {
-            Kind::Stdout => tracing::info!(%app, %component, %request, "stdout: {text}"),
-            Kind::Stderr => tracing::info!(%app, %component, %request, "stderr: {text}"),
-            Kind::Note => tracing::info!(%app, %component, %request, "{text}"),
-            Kind::Fault => tracing::error!(%app, %component, %request, "{text}"),
+            Kind::Fault => tracing::error!("{entry}"),
+            _ => tracing::info!("{entry}"),
         }
     }
 }

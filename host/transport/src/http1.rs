@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, ready};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryStreamExt};
 use hostler_core::{Cause, Duplex, Failure, Period, within};
 use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderValue, StatusCode, Version};
-use http_body_util::BodyExt;
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use tokio_util::io::ReaderStream;
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Parts;
 use hyper_util::rt::TokioIo;
@@ -20,12 +22,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::download::Download;
 use crate::session::Session;
+use crate::upload::linger;
 use crate::watchdog::{Order, Watchdog};
-
-/// How much of a refused upload is read and thrown away, for how long, and with how long a pause.
-const LINGER_BYTES: usize = 1 << 30;
-const LINGER: Period = Period::seconds(10);
-const LINGER_PAUSE: Period = Period::seconds(2);
 
 pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> Option<()> {
     let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
@@ -67,7 +65,7 @@ pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> 
         })
         .await;
     } else if outcome.map_or_else(|error| error.is_parse(), |()| session.has_unread_upload.load(Relaxed)) {
-        Box::pin(within(LINGER, linger(io.into_inner()))).await;
+        Box::pin(close_gently(io.into_inner())).await;
     }
     Some(())
 }
@@ -98,14 +96,8 @@ fn upload_failure(error: hyper::Error) -> Failure {
     }
 }
 
-/// Closing a socket with unread bytes resets it, and the client would lose the answer that says why.
-async fn linger(mut io: impl Duplex) {
-    _ = io.shutdown().await;
-    let mut scratch = vec![0; 64 * 1024];
-    let mut total = 0;
-    while let (Some(Ok(read @ 1..)), ..LINGER_BYTES) =
-        (within(LINGER_PAUSE, io.read(&mut scratch)).await, total)
-    {
-        total += read;
-    }
+/// Closing a socket with unread bytes resets it.
+async fn close_gently(mut io: impl Duplex) {
+    within(Period::seconds(1), io.shutdown()).await;
+    linger(StreamBody::new(ReaderStream::with_capacity(io, 64 * 1024).map_ok(Frame::data))).await;
 }

@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
-use hostler_core::{Body, Cause, Exchange, Failure};
+use hostler_core::{Body, Cause, Exchange, Failure, Period, Protocol, within};
 use http_body::{Body as HttpBody, Frame, SizeHint};
+use http_body_util::BodyExt;
 use tokio::time::{Sleep, sleep};
 
 use crate::head;
@@ -15,15 +16,19 @@ use crate::session::Session;
 
 /// Less than this is not progress, so a client cannot keep a guest alive with a byte now and then.
 const PROGRESS: u64 = 1024;
+/// How much of a refused upload is read, for how long, and with how long a pause.
+const LINGER_BYTES: usize = 1 << 30;
+const LINGER: Period = Period::seconds(10);
+const LINGER_PAUSE: Period = Period::seconds(2);
 
 pub(crate) struct Upload<B: Source> {
-    source: B,
+    /// `None` once it has ended.
+    source: Option<B>,
     session: Arc<Session>,
     exchange: Arc<Exchange>,
     declared: Option<u64>,
     received: u64,
     stall: Option<Pin<Box<Sleep>>>,
-    is_over: bool,
 }
 
 pub(crate) trait Source: HttpBody<Data = Bytes, Error = Failure> + Send + Unpin + 'static {}
@@ -37,11 +42,12 @@ impl<B: Source> Upload<B> {
             return Body::empty();
         }
         let (session, exchange) = (session.clone(), exchange.clone());
-        Body::new(Self { source, session, exchange, declared, received: 0, stall: None, is_over: false })
+        Body::new(Self { source: Some(source), session, exchange, declared, received: 0, stall: None })
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
-        let Poll::Ready(frame) = Pin::new(&mut self.source).poll_frame(cx) else {
+        let Some(source) = &mut self.source else { return Poll::Ready(Ok(None)) };
+        let Poll::Ready(frame) = Pin::new(source).poll_frame(cx) else {
             let limit = self.session.shared.timeouts.stall;
             ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(limit.get()))).as_mut().poll(cx));
             return Poll::Ready(Err(Cause::Stalled.because(format!("no part of the body came for {limit}"))));
@@ -57,7 +63,7 @@ impl<B: Source> Upload<B> {
         if self.received / PROGRESS != before / PROGRESS {
             self.exchange.advance();
         }
-        let is_last = self.source.is_end_stream() || !frame.as_ref().is_some_and(Frame::is_data);
+        let is_last = self.source.as_ref().is_none_or(B::is_end_stream) || !frame.as_ref().is_some_and(Frame::is_data);
         if self.declared.is_some_and(|length| self.received > length || (is_last && self.received < length)) {
             return Err(Cause::Malformed.because("the body's length differs from its Content-Length"));
         }
@@ -67,7 +73,7 @@ impl<B: Source> Upload<B> {
         if let Some(trailers) = frame.as_mut().and_then(Frame::trailers_mut) {
             head::admit_fields(trailers, limits)?;
         }
-        self.is_over = is_last;
+        self.source.take_if(|_| is_last);
         Ok(frame)
     }
 }
@@ -80,15 +86,12 @@ impl<B: Source> HttpBody for Upload<B> {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        if self.is_over {
-            return Poll::Ready(None);
-        }
         let next = ready!(self.poll_next(cx));
         Poll::Ready(next.inspect_err(|failure| self.exchange.fail_upload(failure.clone())).transpose())
     }
 
     fn is_end_stream(&self) -> bool {
-        self.is_over
+        self.source.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -98,19 +101,36 @@ impl<B: Source> HttpBody for Upload<B> {
 }
 
 impl<B: Source> Drop for Upload<B> {
-    /// A small body that nobody read has usually arrived, and then the connection can be used again.
     fn drop(&mut self) {
+        let Some(mut source) = self.source.take().filter(|_| !self.exchange.is_abandoned()) else { return };
+        // A small body that nobody read has usually arrived, and then there is nothing to clear away.
         let mut cx = Context::from_waker(Waker::noop());
         for _ in 0..4 {
-            if self.is_over || self.source.is_end_stream() {
-                return;
-            }
-            match Pin::new(&mut self.source).poll_frame(&mut cx) {
+            match Pin::new(&mut source).poll_frame(&mut cx) {
                 Poll::Ready(None) => return,
+                Poll::Ready(Some(Ok(_))) if source.is_end_stream() => return,
                 Poll::Ready(Some(Ok(_))) => {}
                 _ => break,
             }
         }
-        self.session.has_unread_upload.store(true, Relaxed);
+        match (self.session.connection.protocol, tokio::runtime::Handle::try_current()) {
+            (Protocol::Http1, _) => self.session.has_unread_upload.store(true, Relaxed),
+            (_, Ok(runtime)) => drop(runtime.spawn(linger(source))),
+            _ => {}
+        }
     }
+}
+
+/// Reads the rest of a refused upload and throws it away, within bounds. Cutting it off at once is allowed, but
+/// then many clients lose the answer that says why.
+pub(crate) async fn linger(mut upload: impl HttpBody<Data = Bytes> + Unpin) {
+    let discard = async {
+        let mut total = 0;
+        while total < LINGER_BYTES {
+            total += within(LINGER_PAUSE, upload.frame()).await??.ok()?.data_ref().map_or(0, Bytes::len);
+            tokio::task::coop::consume_budget().await;
+        }
+        Some(())
+    };
+    within(LINGER, discard).await;
 }

@@ -1,0 +1,128 @@
+//! The routes that the `wasi:http` guests have too, and those that only this contract can have.
+
+use std::cell::RefCell;
+use std::fmt::Write;
+use std::hint::black_box;
+use std::thread::sleep;
+use std::time::Duration;
+
+use hostler_sdk::bindings::hostler::http::streaming::{self, Writer};
+use hostler_sdk::http::response::Builder;
+use hostler_sdk::{Body, BoxError, Error, Request, Response, context};
+
+thread_local!(static KEPT: RefCell<Body> = RefCell::default());
+
+pub fn handle(request: Request) -> Result<Response, BoxError> {
+    let path = request.uri().path().to_owned();
+    let (route, argument) = path[1..].split_once('/').unwrap_or((&path[1..], ""));
+    let number = || argument.parse::<u64>();
+    let mut head = Builder::new();
+    if let Some(names) = request.headers().get("trailer") {
+        head = head.header("trailer", names);
+    }
+    let body: Body = match route {
+        "" => "hello".into(),
+        "count" => crate::count().to_string().into(),
+        "echo" | "pass" => request.into_body(),
+        "copy" => Body::new(Box::pin(request.into_body())),
+        "length" => request.into_body().bytes()?.len().to_string().into(),
+        "bytes" => pattern(number()?),
+        "whole" => pattern(number()?).bytes()?.into(),
+        "sleep" => {
+            sleep(Duration::from_millis(number()?));
+            "slept".into()
+        }
+        "drip" => Body::from_chunks((0..number()?).map(|_| {
+            sleep(Duration::from_millis(100));
+            Ok::<_, Error>("drop")
+        })),
+        "spin" => loop {
+            black_box(());
+        },
+        "trap" => panic!("the probe gives up"),
+        "recurse" => recurse(0).to_string().into(),
+        "allocate" => black_box(vec![1u8; (number()? as usize) << 20]).len().to_string().into(),
+        "trap-after-head" => {
+            let _writer = partial(&[])?;
+            sleep(Duration::from_millis(100));
+            panic!("the probe gives up late")
+        }
+        "short" => {
+            Writer::finish(partial(&[("content-length".into(), b"10".into())])?, &[])?;
+            return Err(Error::Closed.into());
+        }
+        "lie" => {
+            head = head.header("content-length", 10);
+            "five!".into()
+        }
+        "status" => {
+            head = head.status(number()? as u16);
+            "body".into()
+        }
+        "huge-header" => {
+            head = head.header("x-huge", "x".repeat(100_000));
+            Body::empty()
+        }
+        "bad-header" => {
+            partial(&[("x-bad".into(), b"a\r\nx-injected: 1".into())])?;
+            Body::empty()
+        }
+        "error" => return Err("a secret reason".into()),
+        "denied" => return Err(Error::Denied.into()),
+        "copy-headers" => {
+            let added = [("host", "x"), ("connection", "close"), ("hostler-peer", "forged"), ("set-cookie", "a=1"), ("set-cookie", "b=2")];
+            head = request.headers().iter().fold(head, |head, (name, value)| head.header(name, value));
+            head = added.into_iter().fold(head, |head, (name, value)| head.header(name, value));
+            Body::empty()
+        }
+        "keep" => {
+            KEPT.set(request.into_body());
+            "kept".into()
+        }
+        "kept" => KEPT.take().text().map_or("error".into(), |text| format!("read:{text}")).into(),
+        "config" => context::config(argument).unwrap_or_default().into(),
+        "print" => {
+            print!("one\nERROR forged\x1b[2J");
+            Body::empty()
+        }
+        "reach" => {
+            let (files, socket) = (std::fs::read_dir("/").is_ok(), std::net::TcpListener::bind("127.0.0.1:0").is_ok());
+            format!("files={files} socket={socket} env={:?}", std::env::vars().collect::<Vec<_>>()).into()
+        }
+        _ => inspect(&request)?.into(),
+    };
+    Ok(head.body(body)?)
+}
+
+fn partial(headers: &[(String, Vec<u8>)]) -> Result<Writer, Error> {
+    let writer = streaming::respond(200, headers)?;
+    writer.write(b"partial")?;
+    Ok(writer)
+}
+
+fn recurse(depth: u64) -> u64 {
+    if black_box(false) { depth } else { black_box(recurse(depth + 1)) + 1 }
+}
+
+/// Byte `i` is `i % 251`.
+fn pattern(length: u64) -> Body {
+    let block: Vec<u8> = (0..251 * 256).map(|at| (at % 251) as u8).collect();
+    let chunk = move |at: u64| Ok::<_, Error>(block[..(length - at).min(251 * 256) as usize].to_vec());
+    Body::from_chunks((0..length).step_by(251 * 256).map(chunk))
+}
+
+fn inspect(request: &Request) -> Result<String, BoxError> {
+    let (uri, connection) = (request.uri(), context::connection());
+    let mut text = format!("method={}\nscheme={}\n", request.method(), uri.scheme_str().ok_or("no scheme")?);
+    writeln!(text, "authority={}", uri.authority().ok_or("no authority")?)?;
+    writeln!(text, "target={}", uri.path_and_query().ok_or("no target")?)?;
+    for (name, value) in request.headers() {
+        writeln!(text, "header:{name}={}", value.to_str()?)?;
+    }
+    writeln!(text, "peer={}\nprotocol={:?}", connection.peer, connection.protocol)?;
+    writeln!(text, "certificate={}", connection.certificate.is_some())?;
+    writeln!(text, "route={}\nmount={}\nparams={:?}", context::route(), context::mount(), context::params())?;
+    writeln!(text, "name={}", context::setting("name").unwrap_or_default())?;
+    writeln!(text, "user={}", context::get("user").unwrap_or_default())?;
+    Ok(text)
+}
