@@ -1,1 +1,87 @@
-fn main() {}
+//! Measures the CPU that Hostler and its peers spend on a request. `benches/README.md` gives the method.
+
+mod bare;
+mod cases;
+mod cpu;
+mod load;
+mod measure;
+mod report;
+mod rig;
+mod servers;
+mod stats;
+mod workload;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::report::Report;
+use crate::rig::Rig;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Compares the CPU that Hostler and its peers spend on a request
+#[derive(Parser)]
+#[command(bin_name = "benches/run", args_conflicts_with_subcommands = true)]
+struct Cli {
+    /// Words from the names of cases: `h1 tiny echo` runs tiny and echo on H1, in every suite
+    filters: Vec<String>,
+    /// Print the names of the chosen cases, and run nothing
+    #[arg(long)]
+    list: bool,
+    #[command(flatten)]
+    plan: measure::Plan,
+    /// Measure this binary instead of the one just built
+    #[arg(long, value_name = "FILE")]
+    hostler: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the workloads natively: hyper for H1 and H2, quinn and h3 for H3
+    Bare(bare::Options),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    run(Cli::parse()).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(cli: Cli) -> Result<ExitCode> {
+    if let Some(Command::Bare(options)) = cli.command {
+        return bare::serve(options).await.map(|()| ExitCode::SUCCESS);
+    }
+
+    // Dropping the comparison stops its servers and removes its files, which dying of the signal would not.
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        outcome = compare(cli) => outcome,
+        _ = interrupt.recv() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("terminated"),
+    }
+}
+
+async fn compare(cli: Cli) -> Result<ExitCode> {
+    let cases = cases::select(&cli.filters)?;
+    if cli.list {
+        cases.iter().for_each(|case| println!("{case}"));
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let rig = Rig::new(cli.hostler)?;
+    let mut report = Report::begin(&rig, &cli.plan);
+    for case in &cases {
+        report.add(case, &measure::case(case, &rig, &cli.plan).await);
+    }
+    Ok(report.finish())
+}

@@ -1,0 +1,132 @@
+//! What is compared with what, and the ratios that Hostler has to reach.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+
+use crate::servers::Server::{self, Bare, Hostler, Nginx, Wasmtime};
+use crate::servers::{App, Tuning};
+use crate::workload::Protocol::{self, H1, H2, H3};
+use crate::workload::Workload::{self, Connect, Echo, Kib, Tiny};
+
+/// One way to run Hostler and the peers that do the same job, on each protocol with each workload.
+struct Suite {
+    name: &'static str,
+    app: App,
+    /// Each peer, and the least multiple of its requests per CPU second that Hostler has to serve.
+    peers: &'static [(Server, Option<f64>)],
+    protocols: &'static [Protocol],
+    workloads: &'static [Workload],
+}
+
+const SUITES: &[Suite] = &[
+    Suite {
+        name: "default",
+        app: App::Example,
+        peers: &[(Bare, Some(0.8)), (Wasmtime(Tuning::Fastest), Some(2.0)), (Nginx, None)],
+        protocols: &[H1, H2, H3],
+        workloads: &[Tiny, Kib(1), Kib(10), Kib(100), Echo, Connect],
+    },
+    Suite {
+        name: "fresh",
+        app: App::FreshExample,
+        peers: &[(Wasmtime(Tuning::Fresh), Some(2.0))],
+        protocols: &[H1],
+        workloads: &[Tiny, Echo],
+    },
+    Suite {
+        name: "wasi-0.2",
+        app: App::P2,
+        peers: &[(Wasmtime(Tuning::DefaultP2), Some(1.5))],
+        protocols: &[H1],
+        workloads: &[Tiny, Echo],
+    },
+    Suite {
+        name: "wasi-0.3",
+        app: App::P3,
+        peers: &[(Wasmtime(Tuning::DefaultP3), Some(1.5))],
+        protocols: &[H1],
+        workloads: &[Tiny, Echo],
+    },
+];
+
+/// Where the targets hold. The other cases only inform.
+const TARGETED: &[(Protocol, Workload)] = &[(H1, Tiny), (H1, Echo)];
+
+pub struct Case {
+    suite: &'static Suite,
+    pub protocol: Protocol,
+    pub workload: Workload,
+}
+
+impl Case {
+    /// Hostler first, then each peer that can serve this case.
+    pub fn servers(&self) -> impl Iterator<Item = Server> {
+        let peers = self.suite.peers.iter().map(|(peer, _)| *peer);
+        std::iter::once(Hostler(self.suite.app))
+            .chain(peers.filter(|peer| peer.serves(self.protocol, self.workload)))
+    }
+
+    pub fn target(&self, server: Server) -> Option<f64> {
+        let (_, target) = self.suite.peers.iter().find(|(peer, _)| *peer == server)?;
+        target.filter(|_| TARGETED.contains(&(self.protocol, self.workload)))
+    }
+
+    fn words(&self) -> [String; 3] {
+        [self.suite.name.into(), self.protocol.name().into(), self.workload.name()]
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.words().join(" "))
+    }
+}
+
+/// Filters of one kind (suites, protocols or workloads) are alternatives; each kind narrows the others.
+pub fn select(filters: &[String]) -> Result<Vec<Case>> {
+    let mut cases = all();
+    let names: Vec<_> = cases.iter().map(Case::words).collect();
+    for filter in filters {
+        let known = names.iter().any(|words| words.contains(filter));
+        ensure!(known, "no case has the word {filter:?} in its name; --list shows the names");
+    }
+    for kind in 0..names[0].len() {
+        if names.iter().any(|words| filters.contains(&words[kind])) {
+            cases.retain(|case| filters.contains(&case.words()[kind]));
+        }
+    }
+    ensure!(!cases.is_empty(), "no case matches {:?}; --list shows the names", filters.join(" "));
+    Ok(cases)
+}
+
+fn all() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for suite in SUITES {
+        for &protocol in suite.protocols {
+            cases.extend(suite.workloads.iter().map(|&workload| Case { suite, protocol, workload }));
+        }
+    }
+    cases
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(filters: &str) -> Result<Vec<String>> {
+        let filters: Vec<_> = filters.split(' ').map(String::from).collect();
+        Ok(select(&filters)?.iter().map(Case::to_string).collect())
+    }
+
+    #[test]
+    fn filters_of_one_kind_widen_and_of_different_kinds_narrow() {
+        assert_eq!(names("h2 tiny echo").unwrap(), ["default h2 tiny", "default h2 echo"]);
+    }
+
+    #[test]
+    fn filters_that_choose_nothing_are_refused() {
+        assert!(names("h1 tinny").is_err());
+        assert!(names("fresh h3").is_err());
+    }
+}

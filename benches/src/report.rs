@@ -1,0 +1,125 @@
+//! Prints the results as Markdown, each case as soon as it ends.
+
+use std::process::ExitCode;
+
+use crate::cases::Case;
+use crate::cpu;
+use crate::measure::{Outcome, Plan, Run};
+use crate::rig::Rig;
+use crate::servers::Server;
+use crate::stats::Spread;
+
+const COLUMNS: [&str; 8] = [
+    "case",
+    "server",
+    "CPU µs per request",
+    "Hostler serves per CPU second",
+    "target",
+    "requests/s",
+    "core busy",
+    "failures",
+];
+
+#[derive(Default)]
+pub struct Report {
+    met: usize,
+    missed: usize,
+    unjudged: usize,
+    problems: Vec<String>,
+}
+
+impl Report {
+    pub fn begin(rig: &Rig, plan: &Plan) -> Self {
+        let model = cpu::model().unwrap_or_else(|| "Unknown CPU".into());
+        println!("{model}; servers on core {}, load on core {}.", rig.server_core, rig.load_core);
+        println!("Median (min–max) of {} × {} s, interleaved.\n", plan.rounds, plan.seconds);
+        println!("| {} |\n|---|---|--:|--:|---|--:|--:|--:|", COLUMNS.join(" | "));
+        Self::default()
+    }
+
+    /// Takes Hostler's outcome first, then the peers'.
+    pub fn add(&mut self, case: &Case, outcomes: &[(Server, Outcome)]) {
+        for (index, (server, outcome)) in outcomes.iter().enumerate() {
+            let name = server.name(case.protocol);
+            let ratio = if index == 0 { None } else { ratio(&outcomes[0].1, outcome) };
+            let target = case.target(*server).map(|target| self.judge(target, ratio.as_ref()));
+            let ratio = ratio.map(|r| format!("{:.2}× ({:.2}–{:.2})", r.median, r.min, r.max));
+            let [cpu, rate, busy, failures] = figures(outcome);
+            let (ratio, target) = (ratio.unwrap_or_default(), target.unwrap_or_default());
+            println!("| {case} | {name} | {cpu} | {ratio} | {target} | {rate} | {busy} | {failures} |");
+            self.problems.extend(problem(outcome).map(|problem| format!("{case}, {name}: {problem}")));
+        }
+    }
+
+    /// Fails on a failed request or server. A missed target is a result, so it does not.
+    pub fn finish(self) -> ExitCode {
+        let Self { met, missed, unjudged, problems } = self;
+        if met + missed + unjudged > 0 {
+            println!("\nTargets: {met} met, {missed} missed, {unjudged} not measured.");
+        }
+        if problems.is_empty() {
+            return ExitCode::SUCCESS;
+        }
+        println!("\nFailed:\n");
+        problems.iter().for_each(|problem| println!("- {}", problem.trim_end().replace('\n', "\n  ")));
+        ExitCode::FAILURE
+    }
+
+    fn judge(&mut self, target: f64, ratio: Option<&Spread>) -> String {
+        let (count, verdict) = match ratio {
+            Some(ratio) if ratio.median >= target => (&mut self.met, "met"),
+            Some(_) => (&mut self.missed, "**missed**"),
+            None => (&mut self.unjudged, "not measured"),
+        };
+        *count += 1;
+        format!("{target}×: {verdict}")
+    }
+}
+
+/// Divides within each round, so that what slows the whole machine for a while cancels out.
+fn ratio(hostler: &Outcome, peer: &Outcome) -> Option<Spread> {
+    match (hostler, peer) {
+        // An error can be cheaper than an answer, so runs with failures prove nothing.
+        (Outcome::Measured(ours), Outcome::Measured(theirs)) if failures(ours) + failures(theirs) == 0 => {
+            Spread::of(ours.iter().zip(theirs).map(|(a, b)| b.micros_per_request() / a.micros_per_request()))
+        }
+        _ => None,
+    }
+}
+
+/// The cells for CPU per request, rate, use of the core and failures.
+fn figures(outcome: &Outcome) -> [String; 4] {
+    let runs = match outcome {
+        Outcome::NotInstalled => return ["not installed", "", "", ""].map(String::from),
+        Outcome::Broken(_) => return ["", "", "", "**broken**"].map(String::from),
+        Outcome::Measured(runs) => runs,
+    };
+    let spread = |figure: fn(&Run) -> f64| Spread::of(runs.iter().map(figure)).expect("a case has a round");
+    let cpu = spread(Run::micros_per_request);
+    let rate = spread(|run| run.tally.requests as f64 / run.tally.elapsed.as_secs_f64());
+    let busy = spread(|run| run.cpu.div_duration_f64(run.tally.elapsed));
+    [
+        format!("{:.1} ({:.1}–{:.1})", cpu.median, cpu.min, cpu.max),
+        format!("{:.0}", rate.median),
+        format!("{:.0}%", busy.median * 100.0),
+        match failures(runs) {
+            0 => "0".into(),
+            count => format!("**{count}**"),
+        },
+    ]
+}
+
+fn problem(outcome: &Outcome) -> Option<String> {
+    match outcome {
+        Outcome::NotInstalled => None,
+        Outcome::Broken(error) => Some(format!("{error:#}")),
+        Outcome::Measured(runs) => {
+            let cause = runs.iter().find_map(|run| run.tally.cause.as_ref())?;
+            Some(format!("{} requests failed; in the first such run: {cause}", failures(runs)))
+        }
+    }
+}
+
+fn failures(runs: &[Run]) -> u64 {
+    runs.iter().map(|run| run.tally.failures).sum()
+}

@@ -1,0 +1,64 @@
+//! What all cases share: two cores, the programs, a certificate and a scratch folder.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use rustls::pki_types::CertificateDer;
+use tempfile::TempDir;
+
+use crate::cpu;
+
+pub struct Rig {
+    pub server_core: u32,
+    pub load_core: u32,
+    pub hostler: PathBuf,
+    pub wasmtime: Option<PathBuf>,
+    pub nginx: Option<PathBuf>,
+    /// Every server presents this one, so that all handshakes cost the same signature.
+    pub certificate: CertificateDer<'static>,
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+    pub scratch: TempDir,
+}
+
+impl Rig {
+    /// Also moves this process to the load core, where the load generators that it starts stay.
+    pub fn new(hostler: Option<PathBuf>) -> Result<Self> {
+        let (load_core, server_core) = cpu::two_cores()?;
+        let pinned = Command::new("taskset")
+            .args(["-acp", &load_core.to_string(), &std::process::id().to_string()])
+            .output()
+            .context("cannot run taskset; install util-linux")?;
+        ensure!(pinned.status.success(), "{}", String::from_utf8_lossy(&pinned.stderr));
+
+        let scratch = TempDir::with_prefix("hostler-bench-")?;
+        let (cert_file, key_file) = (scratch.path().join("cert.pem"), scratch.path().join("key.pem"));
+        let identity = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])?;
+        fs::write(&cert_file, identity.cert.pem())?;
+        fs::write(&key_file, identity.signing_key.serialize_pem())?;
+
+        Ok(Self {
+            server_core,
+            load_core,
+            hostler: hostler.unwrap_or(env::current_exe()?.with_file_name("hostler")),
+            wasmtime: find("wasmtime"),
+            nginx: find("nginx"),
+            certificate: identity.cert.der().clone(),
+            cert_file,
+            key_file,
+            scratch,
+        })
+    }
+}
+
+/// Takes the program from the variable of its name in capitals, or else looks for it.
+fn find(program: &str) -> Option<PathBuf> {
+    env::var_os(program.to_uppercase()).map(PathBuf::from).or_else(|| {
+        let path = env::var_os("PATH").unwrap_or_default();
+        // Distributions put nginx in a folder that only root has on its PATH.
+        let folders = env::split_paths(&path).chain(["/usr/sbin".into()]);
+        folders.map(|folder| folder.join(program)).find(|file| file.is_file())
+    })
+}

@@ -1,0 +1,75 @@
+//! The servers under test, and how each is started.
+
+mod hostler;
+mod nginx;
+mod process;
+mod wasmtime;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+pub use self::hostler::App;
+use self::process::Launch;
+pub use self::process::Process;
+pub use self::wasmtime::Tuning;
+use crate::cases::Case;
+use crate::rig::Rig;
+use crate::workload::{Protocol, Workload};
+
+const ANY_PORT: &str = "127.0.0.1:0";
+const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
+const P3_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p3.wasm";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Server {
+    Hostler(App),
+    /// This binary's `bare` subcommand.
+    Bare,
+    Wasmtime(Tuning),
+    Nginx,
+}
+
+impl Server {
+    pub fn name(self, protocol: Protocol) -> &'static str {
+        match self {
+            Self::Hostler(_) => "Hostler",
+            Self::Bare if protocol == Protocol::H3 => "bare quinn + h3",
+            Self::Bare => "bare hyper",
+            Self::Wasmtime(tuning) => tuning.name(),
+            Self::Nginx => "nginx",
+        }
+    }
+
+    pub fn serves(self, protocol: Protocol, workload: Workload) -> bool {
+        match self {
+            Self::Hostler(_) | Self::Bare => true,
+            Self::Wasmtime(_) => protocol == Protocol::H1,
+            // Stock nginx cannot echo, and many builds lack H3.
+            Self::Nginx => protocol != Protocol::H3 && workload != Workload::Echo,
+        }
+    }
+
+    /// Returns the server once it listens, or `None` if it is not installed.
+    pub async fn start(self, case: &Case, rig: &Rig) -> Result<Option<Process>> {
+        let launch = |program: &Path| Launch::new(program, case.protocol, rig);
+        let process = match (self, &rig.wasmtime, &rig.nginx) {
+            (Self::Hostler(app), ..) => hostler::start(launch(&rig.hostler)?, app, rig).await,
+            (Self::Bare, ..) => start_bare(launch(&std::env::current_exe()?)?, case.protocol, rig).await,
+            (Self::Wasmtime(tuning), Some(program), _) => wasmtime::start(launch(program)?, tuning).await,
+            (Self::Nginx, _, Some(program)) => nginx::start(launch(program)?, case, rig).await,
+            (Self::Wasmtime(_), None, _) | (Self::Nginx, _, None) => return Ok(None),
+        };
+        process.map(Some)
+    }
+}
+
+async fn start_bare(mut launch: Launch, protocol: Protocol, rig: &Rig) -> Result<Process> {
+    launch.command.args(["bare", protocol.name()]);
+    launch.command.arg("--cert").arg(&rig.cert_file).arg("--key").arg(&rig.key_file);
+    launch.until_announced().await
+}
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}

@@ -1,0 +1,32 @@
+//! nginx, answering from its configuration and from static files.
+
+use std::fs;
+use std::net::TcpListener;
+
+use anyhow::Result;
+
+use super::{ANY_PORT, Launch, Process};
+use crate::cases::Case;
+use crate::rig::Rig;
+use crate::workload::Protocol;
+
+pub async fn start(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Process> {
+    let folder = launch.folder.path();
+    // nginx refuses port 0, so it gets one that was free a moment ago.
+    let address = TcpListener::bind(ANY_PORT)?.local_addr()?;
+    let options = if case.protocol == Protocol::H2 { " ssl http2" } else { "" };
+    let config = include_str!("nginx.conf").replace("@LISTEN@", &format!("{address}{options}"));
+    fs::write(folder.join("nginx.conf"), config)?;
+    fs::copy(&rig.cert_file, folder.join("cert.pem"))?;
+    fs::copy(&rig.key_file, folder.join("key.pem"))?;
+
+    let length = case.workload.response_length();
+    fs::create_dir_all(folder.join("public/bytes"))?;
+    fs::write(folder.join(format!("public/bytes/{length}")), vec![b'x'; length])?;
+
+    // The variable that tells the runner where nginx is would tell nginx which sockets it inherits.
+    launch.command.env_remove("NGINX");
+    launch.command.arg("-p").arg(folder).args(["-c", "nginx.conf"]);
+    // It writes its pid file once the port is its own.
+    launch.until(|folder| folder.join("nginx.pid").exists().then_some(address.port())).await
+}

@@ -1,0 +1,102 @@
+//! A server's process: pinned to its core, awaited until it listens, killed when dropped.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use tempfile::TempDir;
+
+use crate::rig::Rig;
+use crate::workload::Protocol;
+
+/// A server may first have to compile its guest on one busy core.
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// Output goes to a file, because a full pipe would stall the server.
+const LOG: &str = "output.log";
+
+/// A server that waits for its arguments and files.
+pub struct Launch {
+    pub command: Command,
+    pub folder: TempDir,
+    protocol: Protocol,
+}
+
+impl Launch {
+    pub fn new(program: &Path, protocol: Protocol, rig: &Rig) -> Result<Self> {
+        let folder = TempDir::new_in(&rig.scratch)?;
+        let log = File::create(folder.path().join(LOG))?;
+        let mut command = Command::new("taskset");
+        command.args(["-c", &rig.server_core.to_string()]).arg(program);
+        // With these, every error that a server handles would cost it a walk of its stack.
+        command.env_remove("RUST_BACKTRACE").env_remove("RUST_LIB_BACKTRACE");
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        Ok(Self { command, folder, protocol })
+    }
+
+    /// Starts a server that prints its URL.
+    pub async fn until_announced(self) -> Result<Process> {
+        let prefix = format!("{}://127.0.0.1:", self.protocol.scheme());
+        self.until(|folder| {
+            let log = fs::read_to_string(folder.join(LOG)).ok()?;
+            // Only a character after the digits shows that the whole port is written.
+            let (port, _) = log.split_once(&prefix)?.1.split_once(|c: char| !c.is_ascii_digit())?;
+            port.parse().ok()
+        })
+        .await
+    }
+
+    /// Starts the server, and waits until `port` can tell from the server's folder where it listens.
+    pub async fn until(mut self, port: impl Fn(&Path) -> Option<u16>) -> Result<Process> {
+        let address = (Ipv4Addr::LOCALHOST, 0).into();
+        let mut process = Process { child: self.command.spawn()?, folder: self.folder, address };
+        let started = Instant::now();
+        loop {
+            process.ensure_alive()?;
+            if let Some(port) = port(process.folder.path()) {
+                process.address.set_port(port);
+                return Ok(process);
+            }
+            ensure!(
+                started.elapsed() < START_TIMEOUT,
+                "it did not start to listen\n{}",
+                process.last_words()
+            );
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+}
+
+pub struct Process {
+    pub address: SocketAddr,
+    child: Child,
+    folder: TempDir,
+}
+
+impl Process {
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn ensure_alive(&mut self) -> Result<()> {
+        match self.child.try_wait()? {
+            Some(status) => bail!("it stopped ({status})\n{}", self.last_words()),
+            None => Ok(()),
+        }
+    }
+
+    fn last_words(&self) -> String {
+        let log = fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(10)..].join("\n")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,42 @@
+//! `wasmtime serve`, at its defaults and at its best.
+
+use anyhow::Result;
+
+use super::{ANY_PORT, Launch, P2_GUEST, P3_GUEST, Process, in_repository};
+
+/// Resets an instance's memory in place, where the default hands it back to the kernel.
+const KEEP_RESIDENT: &str =
+    "pooling-memory-keep-resident=2097152,pooling-table-keep-resident=1048576,pooling-pagemap-scan=auto";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tuning {
+    /// Its fastest configuration: the 0.2 guest on reused instances.
+    Fastest,
+    /// Its fastest configuration with a new instance for each request.
+    Fresh,
+    DefaultP2,
+    DefaultP3,
+}
+
+impl Tuning {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fastest => "wasmtime serve, 0.2 reused",
+            Self::Fresh => "wasmtime serve, 0.2 fresh, tuned",
+            Self::DefaultP2 => "wasmtime serve, 0.2 default",
+            Self::DefaultP3 => "wasmtime serve, 0.3 default",
+        }
+    }
+}
+
+pub async fn start(mut launch: Launch, tuning: Tuning) -> Result<Process> {
+    let (guest, flags): (_, &[_]) = match tuning {
+        Tuning::Fastest => (P2_GUEST, &["--max-instance-reuse-count", "1000000"]),
+        Tuning::Fresh => (P2_GUEST, &["-O", KEEP_RESIDENT]),
+        Tuning::DefaultP2 => (P2_GUEST, &[]),
+        Tuning::DefaultP3 => (P3_GUEST, &[]),
+    };
+    // Rust's standard library imports wasi:cli.
+    launch.command.args(["serve", "-Scli", "--addr", ANY_PORT]).args(flags).arg(in_repository(guest));
+    launch.until_announced().await
+}
