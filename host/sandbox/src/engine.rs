@@ -18,7 +18,7 @@ pub(crate) const MAX_SLOTS_PER_INSTANCE: u32 = 16;
 /// Interpreters compiled to wasm need over 20,000.
 const TABLE_ELEMENTS: usize = 200_000;
 /// Without reserved address space, each instance maps its own stack and memory, so few fit.
-const COMPACT_SLOTS: u32 = 64;
+const COMPACT_SLOTS: u32 = 32;
 
 #[derive(Clone)]
 pub struct Sandbox(pub(crate) Arc<Shared>);
@@ -129,7 +129,7 @@ pub(crate) fn code_config(is_concurrent: bool, is_compact: bool) -> Config {
         // Registering unwind tables takes a process-wide lock, and only native debuggers read them.
         .native_unwind_info(false);
     if is_compact {
-        config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(4 << 20);
+        config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(1 << 20);
     }
     config
 }

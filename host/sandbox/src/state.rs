@@ -31,6 +31,7 @@ pub struct State {
     /// The last `hostler:http` handle given out. Numbers are never used twice, so a stale one finds nothing.
     pub last_handle: u32,
     pub memory: Memory,
+    has_leaked_body: bool,
     console: Arc<Console>,
     wasi: WasiCtx,
     http: WasiHttpCtx,
@@ -60,8 +61,7 @@ impl State {
             config,
             table,
             last_handle: 0,
-            memory,
-            console,
+            memory, has_leaked_body: false, console,
             wasi: wasi.build(),
             http,
             hooks: wasi::Hooks,
@@ -94,11 +94,12 @@ impl State {
     pub fn end(&mut self) {
         self.current = None;
         self.console.attend(None);
-        wasi::p2::abort_unfinished(&mut self.table);
+        // The abort reaches the reader only once the body's stream is dropped too, which takes dropping the store.
+        self.has_leaked_body |= wasi::p2::abort_unfinished(&mut self.table);
     }
 
     pub fn is_worn(&self) -> bool {
-        self.last_handle > u32::MAX / 2
+        self.has_leaked_body || self.last_handle > u32::MAX / 2
     }
 
     /// The causes first and the backtrace last, since a log entry may be cut.

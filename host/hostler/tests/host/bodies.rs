@@ -68,7 +68,7 @@ async fn a_long_echo_takes_flat_memory() {
             length += frame.unwrap().into_data().unwrap().len();
         }
         assert_eq!(length, 128 * MIB, "{client}");
-        assert!(host.status("VmHWM") - before < 32 * 1024, "{client}");
+        assert!(host.status("VmHWM").saturating_sub(before) < 32 * 1024, "{client}");
     }
 }
 

@@ -119,6 +119,6 @@ async fn it_serves_on_a_machine_with_little_address_space() {
     for client in [host.clients_of("probe").await, host.clients_of("wasi3").await].concat() {
         assert!(join_all((0..32).map(|_| client.get("/sleep/20"))).await.iter().all(|reply| reply.status == 200), "{client}");
     }
-    assert_eq!(host.clients().await[0].get("/allocate/64").await.status, 200);
+    assert_eq!(host.clients().await[0].get("/allocate/32").await.status, 200);
     host.logs(&["cannot reserve address space"]).await;
 }

@@ -45,10 +45,13 @@ pub async fn call(
 }
 
 /// The library ends a body cleanly when its writer is merely dropped, as in a trap, and the client would take half
-/// a response for a whole one.
-pub fn abort_unfinished(table: &mut ResourceTable) {
+/// a response for a whole one. Returns whether there was such a body.
+pub fn abort_unfinished(table: &mut ResourceTable) -> bool {
+    let mut found = false;
     for body in table.iter_mut().filter_map(|entry| entry.downcast_mut::<HostOutgoingBody>()) {
         let (closed, _) = HostOutgoingBody::new(StreamContext::Response, None, 1, 1);
         std::mem::replace(body, closed).abort();
+        found = true;
     }
+    found
 }
