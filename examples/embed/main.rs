@@ -15,7 +15,10 @@ use tower_http::set_header::SetResponseHeaderLayer;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let sum = async |Path((a, b)): Path<(i32, i32)>| (i64::from(a) + i64::from(b)).to_string();
-    let mark = SetResponseHeaderLayer::overriding(HeaderName::from_static("x-embedded"), HeaderValue::from_static("yes"));
+    let mark = SetResponseHeaderLayer::overriding(
+        HeaderName::from_static("x-embedded"),
+        HeaderValue::from_static("yes"),
+    );
     let natives = Natives::default()
         .service("maths", axum::Router::new().route("/native/sum/{a}/{b}", get(sum)))
         .layer("mark", mark);

@@ -20,7 +20,7 @@ type Next = Option<Result<Frame<Bytes>, Error>>;
 /// Passing on a body that came from the host copies nothing, whatever its size.
 pub struct Body {
     pub(crate) kind: Kind,
-    pub(crate) trailers: Option<HeaderMap>,
+    pub(crate) trailers: Option<Box<HeaderMap>>,
 }
 
 pub(crate) enum Kind {
@@ -77,8 +77,9 @@ impl Body {
                 Kind::Held(content) => match content.read(CHUNK)? {
                     Some(chunk) => return Ok(Some(chunk.into())),
                     None => {
-                        self.trailers =
-                            Some(wire::headers(content.trailers()?)?).filter(|map| !map.is_empty())
+                        self.trailers = Some(wire::headers(content.trailers()?)?)
+                            .filter(|map| !map.is_empty())
+                            .map(Box::new)
                     }
                 },
                 Kind::Stream { next, length } => match next().transpose()?.map(Frame::into_data) {
@@ -86,7 +87,7 @@ impl Body {
                         *length = length.map(|length| length.saturating_sub(chunk.len() as u64));
                         return Ok(Some(chunk));
                     }
-                    Some(Err(frame)) => self.trailers = frame.into_trailers().ok(),
+                    Some(Err(frame)) => self.trailers = frame.into_trailers().ok().map(Box::new),
                     None => {}
                 },
             }
@@ -96,7 +97,7 @@ impl Body {
 
     /// Known once the body has been read to its end.
     pub fn trailers(&self) -> Option<&HeaderMap> {
-        self.trailers.as_ref()
+        self.trailers.as_deref()
     }
 
     /// Reads the rest into memory. The server's body limit bounds a request's.
@@ -126,7 +127,11 @@ impl HttpBody for Body {
         let chunk = self.chunk();
         Poll::Ready(
             chunk
-                .map(|chunk| chunk.map(Frame::data).or_else(|| self.trailers.take().map(Frame::trailers)))
+                .map(|chunk| {
+                    chunk
+                        .map(Frame::data)
+                        .or_else(|| self.trailers.take().map(|trailers| Frame::trailers(*trailers)))
+                })
                 .transpose(),
         )
     }

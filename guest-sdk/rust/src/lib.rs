@@ -29,6 +29,8 @@ mod error;
 #[doc(hidden)]
 pub mod export;
 mod next;
+#[cfg(all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics")))]
+mod recycle;
 mod service;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;

@@ -1,8 +1,8 @@
 //! Between the `http` crate's types and the contract's records.
 
-use bytes::Bytes;
-use http::uri::{Authority, Parts, PathAndQuery};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
+use bytes::{Buf, Bytes};
+use http::uri::{Authority, Parts, PathAndQuery, Scheme};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 
 use crate::bindings::hostler::http::{streaming, types};
 use crate::body::Kind;
@@ -15,21 +15,32 @@ fn invalid(error: impl ToString) -> Error {
     Error::Invalid(error.to_string())
 }
 
-pub fn headers(fields: types::Headers) -> Result<HeaderMap, Error> {
-    let mut headers = HeaderMap::with_capacity(fields.len());
-    for (name, value) in fields {
-        let value = HeaderValue::from_maybe_shared(Bytes::from(value)).map_err(invalid)?;
-        headers.append(HeaderName::from_bytes(name.as_bytes()).map_err(invalid)?, value);
+pub fn headers(block: types::Headers) -> Result<HeaderMap, Error> {
+    let (mut block, mut headers) = (Bytes::from(block), HeaderMap::new());
+    while !block.is_empty() {
+        let (name_length, value_length) = (block.get_u32_le() as usize, block.get_u32_le() as usize);
+        let name = HeaderName::from_bytes(&block[..name_length]).map_err(invalid)?;
+        block.advance(name_length);
+        headers.append(name, HeaderValue::from_maybe_shared(block.split_to(value_length)).map_err(invalid)?);
     }
     Ok(headers)
 }
 
-fn fields<'a>(headers: impl IntoIterator<Item = (&'a HeaderName, &'a HeaderValue)>) -> types::Headers {
-    headers.into_iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into())).collect()
+fn fields(headers: &HeaderMap) -> types::Headers {
+    let size = headers.iter().map(|(name, value)| 8 + name.as_str().len() + value.len()).sum();
+    let mut block = Vec::with_capacity(size);
+    for (name, value) in headers {
+        block.extend_from_slice(&(name.as_str().len() as u32).to_le_bytes());
+        block.extend_from_slice(&(value.len() as u32).to_le_bytes());
+        block.extend_from_slice(name.as_ref());
+        block.extend_from_slice(value.as_bytes());
+    }
+    block
 }
 
 fn body(body: types::Body) -> Body {
     match body {
+        types::Body::Empty => Body::empty(),
         types::Body::Bytes(bytes) => Kind::Bytes(bytes).into(),
         types::Body::Held(content) => Kind::Held(content).into(),
     }
@@ -43,17 +54,27 @@ fn whole(mut body: Body) -> Result<types::Body, Error> {
     };
     Ok(match body.trailers {
         Some(trailers) => types::Body::Held(types::Content::from_bytes(&bytes, &fields(&trailers))),
+        None if bytes.is_empty() => types::Body::Empty,
         None => types::Body::Bytes(bytes),
     })
 }
 
 pub fn request(wire: types::Request) -> Result<Request, Error> {
     let mut uri = Parts::default();
-    uri.scheme = Some(wire.scheme.parse().map_err(invalid)?);
+    uri.scheme = Some(if wire.scheme == types::Scheme::Https { Scheme::HTTPS } else { Scheme::HTTP });
     uri.authority = Some(Authority::from_maybe_shared(Bytes::from(wire.authority)).map_err(invalid)?);
     uri.path_and_query = Some(PathAndQuery::from_maybe_shared(Bytes::from(wire.target)).map_err(invalid)?);
     let mut request = Request::new(body(wire.body));
-    *request.method_mut() = wire.method.parse().map_err(invalid)?;
+    *request.method_mut() = match wire.method {
+        types::Method::Get => Method::GET,
+        types::Method::Head => Method::HEAD,
+        types::Method::Post => Method::POST,
+        types::Method::Put => Method::PUT,
+        types::Method::Delete => Method::DELETE,
+        types::Method::Patch => Method::PATCH,
+        types::Method::Options => Method::OPTIONS,
+        types::Method::Other(name) => name.parse().map_err(invalid)?,
+    };
     *request.uri_mut() = Uri::from_parts(uri).map_err(invalid)?;
     *request.headers_mut() = headers(wire.headers)?;
     Ok(request)
@@ -62,9 +83,19 @@ pub fn request(wire: types::Request) -> Result<Request, Error> {
 /// A URI that is only a path gets the scheme and authority of `own`, the one that the middleware was called with.
 pub fn send_request(request: Request, own: &Uri) -> Result<types::Request, Error> {
     let (parts, body) = request.into_parts();
+    let (method, is_secure) = (&parts.method, parts.uri.scheme().or(own.scheme()) == Some(&Scheme::HTTPS));
     Ok(types::Request {
-        method: parts.method.as_str().into(),
-        scheme: parts.uri.scheme_str().or(own.scheme_str()).unwrap_or_default().into(),
+        method: match *method {
+            Method::GET => types::Method::Get,
+            Method::HEAD => types::Method::Head,
+            Method::POST => types::Method::Post,
+            Method::PUT => types::Method::Put,
+            Method::DELETE => types::Method::Delete,
+            Method::PATCH => types::Method::Patch,
+            Method::OPTIONS => types::Method::Options,
+            _ => types::Method::Other(method.as_str().into()),
+        },
+        scheme: if is_secure { types::Scheme::Https } else { types::Scheme::Http },
         authority: parts.uri.authority().or(own.authority()).map_or("", Authority::as_str).into(),
         target: parts.uri.path_and_query().map_or("/", PathAndQuery::as_str).into(),
         headers: fields(&parts.headers),
@@ -81,18 +112,18 @@ pub fn response(wire: types::Response) -> Result<Response, Error> {
 
 /// `None` if the response was streamed.
 pub fn send_response(response: Response) -> Result<Option<types::Response>, Error> {
-    let (parts, mut body) = response.into_parts();
-    let (status, mut headers) = (parts.status.as_u16(), fields(&parts.headers));
+    let (mut parts, mut body) = response.into_parts();
+    let status = parts.status.as_u16();
     let Kind::Stream { length: length @ (None | Some(SMALL..)), .. } = body.kind else {
-        return Ok(Some(types::Response { status, headers, body: whole(body)? }));
+        return Ok(Some(types::Response { status, headers: fields(&parts.headers), body: whole(body)? }));
     };
-    if let Some(length) = length.filter(|_| !parts.headers.contains_key(http::header::CONTENT_LENGTH)) {
-        headers.push(("content-length".into(), length.to_string().into()));
+    if let Some(length) = length {
+        parts.headers.entry(http::header::CONTENT_LENGTH).or_insert(length.into());
     }
-    let writer = streaming::respond(status, &headers)?;
+    let writer = streaming::respond(status, &fields(&parts.headers))?;
     while let Some(chunk) = body.chunk()? {
         writer.write(&chunk)?;
     }
-    streaming::Writer::finish(writer, &fields(body.trailers.iter().flatten()))?;
+    streaming::Writer::finish(writer, &fields(&body.trailers.unwrap_or_default()))?;
     Ok(None)
 }

@@ -48,6 +48,11 @@ impl Body {
         self.rest.is_none().then_some(&self.ready)
     }
 
+    /// How many bytes are at hand.
+    pub fn buffered(&self) -> usize {
+        self.ready.len()
+    }
+
     /// Puts back the unread end of the chunk that was read last.
     pub fn unread(&mut self, data: Bytes) {
         debug_assert!(self.ready.is_empty());

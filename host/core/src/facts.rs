@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use http::HeaderValue;
 use tokio::sync::Notify;
 
 use crate::log::{Kind, Log};
@@ -61,6 +62,19 @@ pub struct Connection {
     pub secure: bool,
     /// The client's verified certificate in DER, under mutual TLS.
     pub certificate: Option<Bytes>,
+    peer_field: OnceLock<HeaderValue>,
+}
+
+impl Connection {
+    pub fn new(protocol: Protocol, peer: Peer, secure: bool, certificate: Option<Bytes>) -> Self {
+        Self { protocol, peer, secure, certificate, peer_field: OnceLock::new() }
+    }
+
+    /// The peer as text, made once for all of the connection's requests.
+    pub fn peer_field(&self) -> &HeaderValue {
+        self.peer_field
+            .get_or_init(|| self.peer.to_string().try_into().unwrap_or(HeaderValue::from_static("")))
+    }
 }
 
 /// One request as its client experiences it, shared by the transport and everything that works on it.
@@ -70,6 +84,7 @@ pub struct Exchange {
     pub capabilities: Capabilities,
     id: OnceLock<String>,
     progress: AtomicU64,
+    client_behind: AtomicBool,
     abandoned: AtomicBool,
     departure: Notify,
     upload_failure: OnceLock<Failure>,
@@ -84,8 +99,19 @@ impl Exchange {
         capabilities: Capabilities,
         upgrade: Option<Box<Upgrade>>,
     ) -> Self {
-        let (id, progress, abandoned, departure, upload_failure, writer) = Default::default();
-        Self { connection, capabilities, id, progress, abandoned, departure, upload_failure, writer, upgrade }
+        let (id, progress, client_behind, abandoned, departure, upload_failure, writer) = Default::default();
+        Self {
+            connection,
+            capabilities,
+            id,
+            progress,
+            client_behind,
+            abandoned,
+            departure,
+            upload_failure,
+            writer,
+            upgrade,
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -99,6 +125,16 @@ impl Exchange {
 
     pub fn advance(&self) {
         self.progress.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Whether the transport is waiting for the client to take more of the response. Its own timeout bounds that
+    /// wait, so the time is not held against whoever writes the response.
+    pub fn is_client_behind(&self) -> bool {
+        self.client_behind.load(Ordering::Relaxed)
+    }
+
+    pub fn set_client_behind(&self, is_behind: bool) {
+        self.client_behind.store(is_behind, Ordering::Relaxed);
     }
 
     /// Records that the client left before its response was complete.

@@ -25,8 +25,17 @@ pub fn is_private(name: &HeaderName) -> bool {
         || name.as_str().starts_with(RESERVED_PREFIX)
 }
 
+/// For a standard name that is usually absent: comparing those is so cheap that a scan beats hashing one.
+#[inline]
+pub fn has(headers: &HeaderMap, name: &HeaderName) -> bool {
+    headers.keys().any(|key| key == name)
+}
+
 /// Removes private fields, and those that `Connection` names.
 pub fn strip(headers: &mut HeaderMap) {
+    if !headers.keys().any(is_private) {
+        return;
+    }
     let private: Vec<HeaderName> = headers.keys().filter(|name| is_private(name)).cloned().collect();
     for name in private {
         let header::Entry::Occupied(entry) = headers.entry(&name) else { continue };
@@ -54,6 +63,9 @@ pub struct BadLength;
 
 /// The declared `Content-Length`: digits only, and the same in every copy.
 pub fn content_length(headers: &HeaderMap) -> Result<Option<u64>, BadLength> {
+    if !has(headers, &header::CONTENT_LENGTH) {
+        return Ok(None);
+    }
     headers.get_all(header::CONTENT_LENGTH).iter().try_fold(None, |seen, value| {
         let digits = value.to_str().ok().filter(|text| !text.starts_with('+'));
         let length = digits.and_then(|digits| digits.parse().ok()).ok_or(BadLength)?;

@@ -59,7 +59,7 @@ pub fn normalise(path: &str) -> Result<Cow<'_, str>, Failure> {
 
 /// A segment, or several, as text.
 pub fn decode(segment: &str) -> Cow<'_, str> {
-    percent_decode_str(segment).decode_utf8_lossy()
+    if segment.contains('%') { percent_decode_str(segment).decode_utf8_lossy() } else { segment.into() }
 }
 
 fn respell(segment: &str) -> Result<String, Failure> {

@@ -1,16 +1,18 @@
 //! Chooses an app by host name and mount point.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use hostler_core::{Facts, Handler, Reply, Request, path};
+
+use http::uri::Authority;
 
 use crate::Problem;
 use crate::manifest::Manifest;
 
 /// The key for every host that nobody claims.
-const UNCLAIMED: &str = "";
+const UNCLAIMED: &str = "*";
 
 #[derive(Clone)]
 pub(crate) struct Sites {
@@ -32,7 +34,7 @@ pub type Claim = (Option<String>, Option<String>);
 
 impl Sites {
     pub fn new(nobody: Handler) -> Self {
-        Self { hosts: HashMap::new(), has_wildcards: false, nobody }
+        Self { hosts: HashMap::default(), has_wildcards: false, nobody }
     }
 
     /// After an error the table is half changed, so add to a copy.
@@ -42,7 +44,7 @@ impl Sites {
         claims.extend(manifest.hosts.iter().map(|host| (host.as_str(), manifest.mount.as_deref())));
         claims.extend(manifest.hosts.is_empty().then_some((UNCLAIMED, manifest.mount.as_deref())));
         for (index, (host, mount)) in claims.into_iter().enumerate() {
-            self.has_wildcards |= host.starts_with('*');
+            self.has_wildcards |= host.starts_with("*.");
             let sites = self.hosts.entry(host.into()).or_default();
             match sites.iter().find(|site| site.mount.as_deref() == mount) {
                 None => sites.push(Site {
@@ -82,10 +84,11 @@ impl Sites {
 
     pub fn dispatch(&self, mut request: Request) -> Reply {
         let path = request.uri().path();
-        let found = self.sites(request.uri().host().unwrap_or_default()).iter().find_map(|site| {
-            let rest = path.strip_prefix(site.mount.as_deref().unwrap_or_default())?;
-            (rest.is_empty() || rest.starts_with('/')).then_some((site, rest))
-        });
+        let found =
+            self.sites(request.uri().authority().map_or("localhost", host_of)).iter().find_map(|site| {
+                let rest = site.mount.as_deref().map_or(Some(path), |mount| path.strip_prefix(mount))?;
+                (rest.is_empty() || rest.starts_with('/')).then_some((site, rest))
+            });
         let Some((site, rest)) = found else { return self.nobody.handle(request) };
         if site.mount.is_some() {
             let rest = if rest.is_empty() { "/" } else { rest }.to_owned();
@@ -98,15 +101,16 @@ impl Sites {
     }
 
     fn sites(&self, host: &str) -> &[Site] {
-        let host = host.trim_end_matches('.');
+        let host = host.strip_suffix('.').unwrap_or(host);
         let host = if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
             Cow::Owned(host.to_ascii_lowercase())
         } else {
             host.into()
         };
         let wildcard = || {
-            host.find('.')
-                .filter(|_| self.has_wildcards)
+            self.has_wildcards
+                .then(|| host.find('.'))
+                .flatten()
                 .and_then(|dot| self.hosts.get(&format!("*{}", &host[dot..])))
         };
         self.hosts
@@ -115,4 +119,11 @@ impl Sites {
             .or_else(|| self.hosts.get(UNCLAIMED))
             .map_or(&[], Vec::as_slice)
     }
+}
+
+/// `Authority::host` also looks for a user name, which the transport has refused, and takes longer than the lookup.
+fn host_of(authority: &Authority) -> &str {
+    let text = authority.as_str();
+    let port = text.bytes().rev().take_while(u8::is_ascii_digit).count();
+    text[..text.len() - port].strip_suffix(':').unwrap_or(text)
 }

@@ -12,10 +12,18 @@ use parking_lot::Mutex;
 use crate::guest::Site;
 use crate::quota::Quota;
 
-/// The reserved slots that no call is using. `None` once the outermost call is over, so that a long stream behind
-/// it keeps only its own.
+/// Slots that one request may take beyond its reservation, when a middleware calls on while earlier calls still run.
+const MAX_EXTRA: u32 = 16;
+
 #[derive(Clone)]
-struct Spare(Arc<Mutex<Option<u32>>>);
+struct Spare(Arc<Mutex<Reservation>>);
+
+struct Reservation {
+    /// The slots that no call is using. `None` once the outermost call is over, so that a long stream behind it keeps
+    /// only its own.
+    free: Option<u32>,
+    extra: u32,
+}
 
 /// One call's right to an instance.
 pub struct Seat<'a> {
@@ -34,16 +42,24 @@ pub async fn admit<'a>(site: &'a Site, extensions: &mut Extensions) -> Result<Se
     };
 
     if let Some(spare) = extensions.get::<Spare>() {
-        let was_reserved =
-            spare.0.lock().as_mut().filter(|spare| **spare >= weight).map(|spare| *spare -= weight);
-        // A chain needs more than it reserved only if a middleware calls on while an earlier call still runs.
-        if was_reserved.is_none() && !quota.try_take(weight) {
+        let mut reservation = spare.0.lock();
+        if let Some(free) = reservation.free.as_mut().filter(|free| **free >= weight) {
+            *free -= weight;
+        } else if reservation.extra + weight > MAX_EXTRA {
+            return Err(Cause::Overloaded
+                .because(format!("one request has over {MAX_EXTRA} calls to `next` running")));
+        } else if quota.try_take(weight) {
+            reservation.extra += weight;
+        } else {
             return Err(full());
         }
         return Ok(Seat { quota, weight, spare: Some(spare.clone()), is_outermost: false });
     }
     within(sandbox.options.wait, quota.take(weight + site.behind)).await.ok_or_else(full)?;
-    let spare = site.next.is_some().then(|| Spare(Arc::new(Mutex::new(Some(site.behind)))));
+    let spare = site
+        .next
+        .is_some()
+        .then(|| Spare(Arc::new(Mutex::new(Reservation { free: Some(site.behind), extra: 0 }))));
     if let Some(spare) = &spare {
         extensions.insert(spare.clone());
     }
@@ -53,7 +69,7 @@ pub async fn admit<'a>(site: &'a Site, extensions: &mut Extensions) -> Result<Se
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
         let Some(spare) = &self.spare else { return self.quota.give(self.weight) };
-        match &mut *spare.0.lock() {
+        match &mut spare.0.lock().free {
             spare if self.is_outermost => self.quota.give(self.weight + spare.take().unwrap_or(0)),
             Some(spare) => *spare += self.weight,
             None => self.quota.give(self.weight),

@@ -94,7 +94,7 @@ impl Drop for Unfinished<'_> {
 async fn run(call: Arc<Call>, mut request: Request) -> Outcome {
     let unfinished = Unfinished(&call);
     let mut outcome = match admission::admit(&call.site, request.extensions_mut()).await {
-        Ok(_seat) => metered(&call.site.guest, &call.exchange, pin!(invoke(&call, request))).await,
+        Ok(_seat) => metered(&call.site.guest, &call.exchange, pin!(invoke(&call, &mut request))).await,
         Err(failure) => Err(failure),
     };
     std::mem::forget(unfinished);
@@ -106,7 +106,8 @@ async fn run(call: Arc<Call>, mut request: Request) -> Outcome {
     outcome
 }
 
-async fn invoke(call: &Arc<Call>, request: Request) -> Outcome {
+/// The request goes by reference because each async function that owns it makes the future that much larger.
+async fn invoke(call: &Arc<Call>, request: &mut Request) -> Outcome {
     let guest = &call.site.guest;
     guest.app.tenant.gate.enter().await;
     if guest.reuse == Reuse::Concurrent {

@@ -10,17 +10,19 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::call::Call;
 use crate::value::Handles;
+use crate::wasi::message::Loan;
 
 pub struct Current {
     pub call: Arc<Call>,
     /// Guests never see these, so they are kept here and attached again at every `next`.
     extensions: Extensions,
     pub handles: Handles,
+    pub loans: Vec<Loan>,
 }
 
 impl Current {
     pub fn new(call: &Arc<Call>, extensions: Extensions) -> Self {
-        Self { call: call.clone(), extensions, handles: Handles::default() }
+        Self { call: call.clone(), extensions, handles: Handles::default(), loans: Vec::new() }
     }
 
     pub fn facts(&mut self) -> &mut Facts {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Poll, ready};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use hostler_core::{Cause, Exchange, Failure};
@@ -93,15 +93,20 @@ pub fn metered<'a, T>(
                 Cause::Timeout.because(format!("it ran past its limits.cpu of {}", limits.cpu))
             ));
         }
+        if now >= *deadline && exchange.is_client_behind() {
+            *deadline = now + limits.timeout.get();
+        }
         let deadline = (*deadline).into();
         let timer = timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(deadline)));
-        // A guest that uses up the task's budget in every run must not hide the timer by it.
-        while now < deadline.into_std() {
-            ready!(timer.as_mut().poll(cx));
-            if timer.deadline() == deadline {
-                break;
+        // The clock decides and the timer only wakes, since a guest can use up the task's budget and hide the timer.
+        if now < deadline.into_std() {
+            if timer.is_elapsed() {
+                timer.as_mut().reset(deadline);
             }
-            timer.as_mut().reset(deadline);
+            if timer.as_mut().poll(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+            return Poll::Pending;
         }
         let hint = match guest.code.shape.contract {
             Contract::Wasi2 => {

@@ -1,10 +1,11 @@
 //! A response whose framing can be trusted: it has the length that it declares, or it ends in an error.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use hostler_core::{Body, Cause, Failure, Period, Protocol, Response, fields, within};
+use hostler_core::{Body, Cause, Exchange, Failure, Period, Protocol, Response, fields, within};
 use http::header::CONTENT_LENGTH;
 use http::{StatusCode, Version};
 use http_body::{Body as HttpBody, Frame, SizeHint};
@@ -18,6 +19,8 @@ pub(crate) struct Download {
     body: Body,
     left: Option<u64>,
     failure: Option<Failure>,
+    /// The response was made while the request's body was sound, so it may depend on the rest of it.
+    trusts_upload: bool,
     /// The client's only sign of the end is the connection closing, so a failure has to reset it.
     pub ends_by_close: bool,
 }
@@ -48,11 +51,15 @@ impl Download {
             _ = parts.headers.try_insert(CONTENT_LENGTH, length.into());
         }
         if is_head || has_no_length {
-            discard(std::mem::take(&mut body));
+            discard(std::mem::take(&mut body), &visit.exchange);
             left = Some(0);
         }
         visit.is_over = left == Some(0) || body.is_end_stream();
-        http::Response::from_parts(parts, Self { body, visit, left, failure: None, ends_by_close: false })
+        let trusts_upload = visit.exchange.upload_failure().is_none();
+        http::Response::from_parts(
+            parts,
+            Self { body, visit, left, failure: None, trusts_upload, ends_by_close: false },
+        )
     }
 
     pub fn visit(&self) -> &Visit {
@@ -62,6 +69,9 @@ impl Download {
     fn check(&mut self, mut frame: Option<Frame<Bytes>>) -> Result<Option<Frame<Bytes>>, Failure> {
         let length = frame.as_ref().and_then(Frame::data_ref).map(|data| data.len() as u64);
         let is_last = length.is_none() || self.body.is_end_stream();
+        if let Some(failure) = self.visit.exchange.upload_failure().filter(|_| self.trusts_upload) {
+            return Err(failure.clone());
+        }
         if let Some(left) = &mut self.left {
             let after = left.checked_sub(length.unwrap_or(0)).filter(|after| *after == 0 || !is_last);
             *left =
@@ -73,21 +83,29 @@ impl Download {
         self.visit.is_over = is_last || self.left == Some(0);
         if !self.visit.is_over && length > Some(0) {
             self.visit.exchange.advance();
+            self.visit.exchange.set_client_behind(true);
         }
         Ok(frame)
     }
 }
 
 /// Lets a healthy guest finish a body that nobody wants, since many treat a failed write as fatal.
-/// One that is still going after a second learns that nobody is reading.
-fn discard(mut body: Body) {
-    if body.as_bytes().is_none() {
-        tokio::spawn(within(Period::seconds(1), async move {
+/// One that is still going after a second is stopped, as if its client had left.
+fn discard(mut body: Body, exchange: &Arc<Exchange>) {
+    if body.as_bytes().is_some() {
+        return;
+    }
+    let exchange = exchange.clone();
+    tokio::spawn(async move {
+        let reading = async {
             while let Some(Ok(_)) = body.frame().await {
                 tokio::task::coop::consume_budget().await;
             }
-        }));
-    }
+        };
+        if within(Period::seconds(1), reading).await.is_none() {
+            exchange.abandon();
+        }
+    });
 }
 
 impl HttpBody for Download {
@@ -101,6 +119,7 @@ impl HttpBody for Download {
         if let Some(failure) = self.failure.take() {
             return Poll::Ready(Some(Err(failure)));
         }
+        self.visit.exchange.set_client_behind(false);
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         match frame.transpose().and_then(|frame| self.check(frame)) {
             Ok(frame) => Poll::Ready(frame.map(Ok)),

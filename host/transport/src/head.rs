@@ -35,6 +35,9 @@ pub(crate) fn upgrade<B>(request: &mut http::Request<B>) -> Option<Box<Upgrade>>
 }
 
 fn lists(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {
+    if !fields::has(headers, &name) {
+        return false;
+    }
     let lists = headers.get_all(name).into_iter().filter_map(|list| list.to_str().ok());
     lists.flat_map(|list| list.split(',')).any(|item| item.trim().eq_ignore_ascii_case(token))
 }
@@ -61,10 +64,8 @@ pub(crate) fn admit(parts: &mut Parts, session: &Session) -> Result<Option<u64>,
 
     let headers = &mut parts.headers;
     // hyper undoes `chunked` only, and would hand over a body that is still in any other coding.
-    if !headers
-        .get_all(TRANSFER_ENCODING)
-        .iter()
-        .all(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
+    let is_chunked = |coding: &HeaderValue| coding.as_bytes().eq_ignore_ascii_case(b"chunked");
+    if fields::has(headers, &TRANSFER_ENCODING) && !headers.get_all(TRANSFER_ENCODING).iter().all(is_chunked)
     {
         return Err(Cause::Unsupported.into());
     }
@@ -97,40 +98,37 @@ pub(crate) fn too_large(limit: ByteSize) -> Failure {
 
 fn authority(parts: &mut Parts, session: &Session) -> Result<Authority, Failure> {
     let malformed = |why: &'static str| Cause::Malformed.because(why);
-    if parts.headers.get_all(HOST).iter().nth(1).is_some() {
+    if has_repeats(&parts.headers) && parts.headers.get_all(HOST).iter().nth(1).is_some() {
         return Err(malformed("there is more than one Host field"));
     }
-    let authority = match (parts.uri.authority(), parts.headers.remove(HOST)) {
+    let plain = |authority: Authority| match authority.as_str().contains('@') {
+        true => Err(malformed("the authority has a user name")),
+        false => Ok(authority),
+    };
+    match (parts.uri.authority(), parts.headers.remove(HOST)) {
         // RFC 9112 §3.2.2 lets an absolute target overrule `Host`; RFC 9113 §8.3.1 wants the two to agree.
         (Some(authority), Some(host))
             if parts.version > Version::HTTP_11
                 && !host.as_bytes().eq_ignore_ascii_case(authority.as_str().as_bytes()) =>
         {
-            return Err(malformed("Host and :authority differ"));
+            Err(malformed("Host and :authority differ"))
         }
-        (Some(authority), _) => authority.clone(),
-        (None, Some(host)) => {
-            let mut last = session.authority.lock();
-            match &*last {
-                Some(last) if host == last.as_str() => last.clone(),
-                _ => last
-                    .insert(host.as_bytes().try_into().map_err(|_| malformed("Host is not a host name"))?)
-                    .clone(),
+        (Some(authority), _) => plain(authority.clone()),
+        (None, Some(host)) => match &mut *session.authority.lock() {
+            Some(last) if host == last.as_str() => Ok(last.clone()),
+            last => {
+                let parsed = host.as_bytes().try_into().map_err(|_| malformed("Host is not a host name"))?;
+                Ok(last.insert(plain(parsed)?).clone())
             }
-        }
-        (None, None) if parts.version == Version::HTTP_10 => Authority::from_static("localhost"),
-        (None, None) => return Err(malformed("there is no Host field")),
-    };
-    if authority.as_str().contains('@') {
-        Err(malformed("the authority has a user name"))
-    } else {
-        Ok(authority)
+        },
+        (None, None) if parts.version == Version::HTTP_10 => Ok(Authority::from_static("localhost")),
+        (None, None) => Err(malformed("there is no Host field")),
     }
 }
 
 /// HTTP/2 and HTTP/3 clients split `Cookie` into one field for each cookie (RFC 9113 §8.2.3).
 fn join_cookies(headers: &mut HeaderMap) {
-    if headers.len() == headers.keys_len() {
+    if !has_repeats(headers) {
         return;
     }
     let Ok(Entry::Occupied(mut cookies)) = headers.try_entry(COOKIE) else { return };
@@ -138,4 +136,8 @@ fn join_cookies(headers: &mut HeaderMap) {
     if let Ok(joined) = HeaderValue::try_from(joined) {
         cookies.insert(joined);
     }
+}
+
+fn has_repeats(headers: &HeaderMap) -> bool {
+    headers.len() > headers.keys_len()
 }

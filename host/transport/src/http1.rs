@@ -14,11 +14,11 @@ use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderValue, StatusCode, Version};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use tokio_util::io::ReaderStream;
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Parts;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::io::ReaderStream;
 
 use crate::download::Download;
 use crate::session::Session;

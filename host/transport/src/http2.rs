@@ -21,7 +21,7 @@ use crate::session::Session;
 use crate::tunnel::Connect;
 use crate::watchdog::{Order, Watchdog};
 
-/// Up to here, the end of a body is queued without asking for room: it is in memory already.
+/// Up to here, the last chunk of a body is queued without asking for room: it is in memory already.
 const SMALL_TAIL: usize = 16 * 1024;
 
 pub(crate) async fn serve(io: impl AsyncRead + AsyncWrite + Unpin, session: &Arc<Session>) -> Option<()> {
@@ -124,7 +124,8 @@ impl Sink for Outgoing {
 
     async fn data(&mut self, mut data: Bytes, is_last: bool) -> Option<()> {
         let body = self.body.as_mut()?;
-        while data.len() > if is_last { SMALL_TAIL } else { 0 } {
+        let must_wait = data.len() > if is_last { SMALL_TAIL } else { 0 };
+        while must_wait && !data.is_empty() {
             body.reserve_capacity(data.len());
             while body.capacity() == 0 {
                 within(self.stall, poll_fn(|cx| body.poll_capacity(cx))).await??.ok()?;

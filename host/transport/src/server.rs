@@ -166,8 +166,7 @@ async fn serve_plain(stream: Stream, peer: Peer, shared: Arc<Shared>) -> Option<
     let activity = Arc::new(Activity::default());
     let mut socket = Socket::new(stream, activity.clone());
     let protocol = shared.until_drain(within(shared.timeouts.handshake, socket.sniff())).await??.ok()?;
-    let session =
-        Session::new(shared, Connection { protocol, peer, secure: false, certificate: None }, activity, None);
+    let session = Session::new(shared, Connection::new(protocol, peer, false, None), activity, None);
     match protocol {
         Protocol::Http2 => Box::pin(http2::serve(socket, &session)).await,
         _ => http1::serve(socket, &session).await,
@@ -184,13 +183,13 @@ async fn serve_tls(
     let activity = Arc::new(Activity::default());
     let handshake = tls.acceptor().accept(Socket::new(stream, activity.clone()));
     let mut stream = shared.until_drain(within(shared.timeouts.handshake, handshake)).await??.ok()?;
+    activity.await_head();
     let (_, state) = stream.get_mut();
     // Room for a whole coalesced write, so that it leaves in one system call.
     state.set_buffer_limit(Some(2 * crate::coalesce::CAPACITY));
     let protocol = if state.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
     let certificate = state.peer_certificates().and_then(tls::leaf);
-    let session =
-        Session::new(shared, Connection { protocol, peer, secure: true, certificate }, activity, alt_svc);
+    let session = Session::new(shared, Connection::new(protocol, peer, true, certificate), activity, alt_svc);
     match protocol {
         Protocol::Http2 => Box::pin(http2::serve(stream, &session)).await,
         _ => http1::serve(stream, &session).await,

@@ -167,6 +167,7 @@ impl Drop for Visit {
         if !self.is_over {
             self.exchange.abandon();
         }
+        self.exchange.set_client_behind(false);
         self.session.activity.end();
         self.session.shared.requests.fetch_sub(1, Relaxed);
     }

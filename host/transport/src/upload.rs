@@ -41,6 +41,8 @@ impl<B: Source> Upload<B> {
         if source.is_end_stream() && declared.unwrap_or(0) == 0 {
             return Body::empty();
         }
+        // An upload can outlast its response, and the connection is not idle until it ends.
+        session.activity.begin();
         let (session, exchange) = (session.clone(), exchange.clone());
         Body::new(Self { source: Some(source), session, exchange, declared, received: 0, stall: None })
     }
@@ -63,7 +65,8 @@ impl<B: Source> Upload<B> {
         if self.received / PROGRESS != before / PROGRESS {
             self.exchange.advance();
         }
-        let is_last = self.source.as_ref().is_none_or(B::is_end_stream) || !frame.as_ref().is_some_and(Frame::is_data);
+        let is_last =
+            self.source.as_ref().is_none_or(B::is_end_stream) || !frame.as_ref().is_some_and(Frame::is_data);
         if self.declared.is_some_and(|length| self.received > length || (is_last && self.received < length)) {
             return Err(Cause::Malformed.because("the body's length differs from its Content-Length"));
         }
@@ -102,6 +105,7 @@ impl<B: Source> HttpBody for Upload<B> {
 
 impl<B: Source> Drop for Upload<B> {
     fn drop(&mut self) {
+        self.session.activity.end();
         let Some(mut source) = self.source.take().filter(|_| !self.exchange.is_abandoned()) else { return };
         // A small body that nobody read has usually arrived, and then there is nothing to clear away.
         let mut cx = Context::from_waker(Waker::noop());

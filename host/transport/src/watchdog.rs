@@ -34,8 +34,13 @@ impl Activity {
     }
 
     pub fn end(&self) {
-        self.heard.store(false, Relaxed);
+        self.await_head();
         self.ended.fetch_add(1, Relaxed);
+    }
+
+    /// The next byte begins a request.
+    pub fn await_head(&self) {
+        self.heard.store(false, Relaxed);
     }
 
     pub fn read(&self) {

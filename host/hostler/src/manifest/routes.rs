@@ -15,6 +15,7 @@ use crate::{Files, Problem};
 const MAX_DEPTH: usize = 32;
 const MAX_INCLUDES: usize = 1000;
 const MAX_ROUTES: usize = 50_000;
+const MAX_SEGMENTS: usize = 250_000;
 
 pub struct Route {
     pub path: Arc<str>,
@@ -49,11 +50,12 @@ struct Reader<'a> {
     flat: Flat,
     includes: usize,
     bytes: usize,
+    segments: usize,
 }
 
 pub fn flatten(files: &dyn Files, text: &Arc<Text>, group: schema::Group) -> Result<Flat, Problem> {
     let flat = Flat { components: BTreeMap::new(), routes: Vec::new(), sources: vec![MANIFEST.into()] };
-    let mut reader = Reader { files, flat, includes: 0, bytes: text.content.len() };
+    let mut reader = Reader { files, flat, includes: 0, segments: 0, bytes: text.content.len() };
     let (folder, prefix, layers) = Default::default();
     reader
         .group(group, Scope { text: text.clone(), folder, prefix, layers, trail: vec![MANIFEST.into()] })?;
@@ -69,10 +71,13 @@ impl Reader<'_> {
         parts::components(&scope.text, &scope.folder, group.components, &mut self.flat.components)?;
         for route in group.routes {
             let route = scope.route(route)?;
-            if self.flat.routes.len() >= MAX_ROUTES {
+            self.segments += route.path.matches('/').count();
+            if self.flat.routes.len() >= MAX_ROUTES || self.segments > MAX_SEGMENTS {
                 return Err(route
                     .place
-                    .problem(format!("an app may have {MAX_ROUTES} routes"))
+                    .problem(format!(
+                        "an app may have {MAX_ROUTES} routes, of {MAX_SEGMENTS} segments in all"
+                    ))
                     .remedy("split the app"));
             }
             self.flat.routes.push(route);

@@ -5,15 +5,17 @@ mod tree;
 
 use std::sync::Arc;
 
-use hostler_core::{Cause, Facts, Failure, Handler, Reply, Request};
+use hostler_core::{Cause, Facts, Failure, Handler, Reply, Request, path};
 use http::header::ALLOW;
 use http::{HeaderValue, Method};
 
 pub use self::pattern::Pattern;
 use self::tree::Tree;
 use crate::Problem;
-use crate::manifest::Route;
+use crate::manifest::{Layer, Route};
 use crate::problem::Place;
+
+const MAX_METHODS: usize = 64;
 
 pub struct Router {
     tree: Tree<Vec<Endpoint>>,
@@ -27,6 +29,7 @@ struct Endpoint {
     path: Arc<str>,
     pattern: Pattern,
     handler: Handler,
+    layers: Vec<Arc<Layer>>,
     place: Place,
 }
 
@@ -58,11 +61,17 @@ impl Router {
                     .problem(problem)
                     .remedy("remove one, or give them different `methods`"));
             }
+            if endpoints.iter().map(|other| other.methods.len()).sum::<usize>() + route.methods.len()
+                > MAX_METHODS
+            {
+                return Err(route.place.problem(format!("a path may have {MAX_METHODS} methods")));
+            }
             endpoints.push(Endpoint {
                 methods: route.methods.clone(),
                 path: route.path.clone(),
                 pattern: pattern.clone(),
                 handler: handler.clone(),
+                layers: route.layers.clone(),
                 place: route.place.clone(),
             });
         }
@@ -85,10 +94,30 @@ impl Router {
         else {
             return self.refuse_method(endpoints, request);
         };
+        if self.evades_a_layer(request.uri().path(), endpoint) {
+            return Cause::Malformed.because("an escaped slash makes this path ambiguous").into();
+        }
         let params = endpoint.pattern.params(request.uri().path());
         let facts = Facts::of(request.extensions_mut());
         (facts.route, facts.params) = (Some(endpoint.path.clone()), params);
         endpoint.handler.handle(request)
+    }
+
+    /// Many frameworks decode a path whole, and would serve `/admin%2Fx` as `/admin/x` without that route's layers.
+    fn evades_a_layer(&self, path: &str, chosen: &Endpoint) -> bool {
+        if !path.contains('%') {
+            return false;
+        }
+        let decoded = path.replace("%2F", "/").replace("%5C", "/");
+        let others = path::normalise(&decoded)
+            .ok()
+            .filter(|decoded| decoded != path)
+            .and_then(|decoded| self.tree.find(&decoded));
+        let is_met = |layer: &Arc<Layer>| chosen.layers.iter().any(|own| Arc::ptr_eq(own, layer));
+        others.is_some_and(|others| {
+            !others.iter().any(|other| std::ptr::eq(other, chosen))
+                && !others.iter().flat_map(|other| &other.layers).all(is_met)
+        })
     }
 
     fn refuse_method(&self, endpoints: &[Endpoint], request: Request) -> Reply {

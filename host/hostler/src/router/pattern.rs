@@ -89,6 +89,9 @@ impl Segment {
 impl Pattern {
     /// The parameters in a path that this pattern matches.
     pub fn params(&self, path: &str) -> Vec<(Arc<str>, String)> {
+        if self.0.iter().all(|segment| segment.name().is_none()) {
+            return Vec::new();
+        }
         let values = path.get(1..).unwrap_or_default().splitn(self.0.len(), '/').chain([""]);
         self.0
             .iter()

@@ -10,7 +10,9 @@ use hostler_core::path::decode;
 use super::pattern::{Pattern, Segment};
 
 pub struct Tree<T> {
-    literals: BTreeMap<String, Self>,
+    literals: BTreeMap<String, Box<Self>>,
+    /// After a last slash. It is not among the literals because comparing empty strings is slow in glibc.
+    empty: Option<Box<Self>>,
     parameter: Option<Box<Self>>,
     wildcard: Option<T>,
     here: Option<T>,
@@ -18,7 +20,7 @@ pub struct Tree<T> {
 
 impl<T> Default for Tree<T> {
     fn default() -> Self {
-        Self { literals: BTreeMap::new(), parameter: None, wildcard: None, here: None }
+        Self { literals: BTreeMap::new(), empty: None, parameter: None, wildcard: None, here: None }
     }
 }
 
@@ -28,6 +30,7 @@ impl<T> Tree<T> {
         let mut node = self;
         for segment in &pattern.0 {
             node = match segment {
+                Segment::Literal(text) if text.is_empty() => node.empty.get_or_insert_default(),
                 Segment::Literal(text) => node.literals.entry(text.clone()).or_default(),
                 Segment::Parameter(_) => node.parameter.get_or_insert_default(),
                 Segment::Wildcard(_) => return &mut node.wildcard,
@@ -42,9 +45,15 @@ impl<T> Tree<T> {
 
     fn descend(&self, rest: Option<&str>) -> Option<&T> {
         let Some(rest) = rest else { return self.here.as_ref().or(self.wildcard.as_ref()) };
-        let (segment, rest) =
-            rest.split_once('/').map_or((rest, None), |(segment, rest)| (segment, Some(rest)));
-        let literal = if self.literals.is_empty() { None } else { self.literals.get(&*decode(segment)) };
+        let (segment, rest) = rest
+            .bytes()
+            .position(|byte| byte == b'/')
+            .map_or((rest, None), |at| (&rest[..at], Some(&rest[at + 1..])));
+        let literal = match segment {
+            "" => self.empty.as_deref(),
+            _ if self.literals.is_empty() => None,
+            _ => self.literals.get(&*decode(segment)).map(Box::as_ref),
+        };
         literal
             .and_then(|node| node.descend(rest))
             .or_else(|| self.parameter.as_ref().filter(|_| !segment.is_empty())?.descend(rest))

@@ -9,26 +9,43 @@ async fn a_wrong_flag_file_or_port_is_named_with_its_remedy() {
     let busy = busy.local_addr().unwrap().to_string();
     scratch.refuses(&["serve", "--http", "8080"], &["--http", "127.0.0.1:8080"]).await;
     scratch.refuses(&["serve", "--cert", "a.pem"], &["--key"]).await;
-    scratch.refuses(&["serve", "--http", &busy, "--https", "off"], &[&busy, "in use", "choose another"]).await;
+    scratch
+        .refuses(&["serve", "--http", &busy, "--https", "off"], &[&busy, "in use", "choose another"])
+        .await;
     scratch.refuses(&["serve", "--http", "fd:3", "--https", "off"], &["LISTEN_FDS"]).await;
     scratch.refuses(&["check", "nowhere"], &["nowhere", "hostler.toml"]).await;
-    for (line, wanted) in [(&*format!("http = ['{busy}']"), "in use"), ("limits.bodies = 1", "unknown field"), ("pool.instances = 0", "nonzero")] {
+    for (line, wanted) in [
+        (&*format!("http = ['{busy}']"), "in use"),
+        ("limits.bodies = 1", "unknown field"),
+        ("pool.instances = 0", "nonzero"),
+    ] {
         scratch.write("server.toml", &format!("https = []\n{line}"));
         scratch.refuses(&["serve", "--config", "server.toml"], &["server.toml:2:", wanted]).await;
     }
     scratch.write("hostler.toml", &app("twin", "probe", ""));
-    scratch.refuses(&[&["serve", ".", "."], &Host::FREE_PORTS[..]].concat(), &["already answers at twin.localhost"]).await;
+    scratch
+        .refuses(
+            &[&["serve", ".", "."], &Host::FREE_PORTS[..]].concat(),
+            &["already answers at twin.localhost"],
+        )
+        .await;
 }
 
 #[tokio::test]
 async fn only_build_and_dev_run_build_commands() {
     let scratch = Scratch::new();
-    let manifest = |build: &str| format!("name = 'a'\nroutes = [{{ path = '/', handler = 'c' }}]\n[components.c]\nwasm = 'c.wasm'\nbuild = \"{build}\"");
+    let manifest = |build: &str| {
+        format!(
+            "name = 'a'\nroutes = [{{ path = '/', handler = 'c' }}]\n[components.c]\nwasm = 'c.wasm'\nbuild = \"{build}\""
+        )
+    };
     scratch.write("app/hostler.toml", &manifest("exit 3"));
     scratch.refuses(&["build", "app"], &[r#"the build of "c" failed"#]).await;
     scratch.write("app/hostler.toml", &manifest("cp '@probe' c.wasm"));
     scratch.refuses(&[&["serve", "app"], &Host::FREE_PORTS[..]].concat(), &["run `hostler build`"]).await;
-    let host = Host::spawn(scratch, hostler().args(["dev", "app", "--state", ".hostler"]).args(Host::FREE_PORTS)).await;
+    let host =
+        Host::spawn(scratch, hostler().args(["dev", "app", "--state", ".hostler"]).args(Host::FREE_PORTS))
+            .await;
     assert_eq!(host.clients().await[0].get("/").await.text().await, "hello");
 }
 

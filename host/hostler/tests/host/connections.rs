@@ -31,13 +31,19 @@ async fn it_listens_on_ipv6_unix_and_inherited_sockets() {
     let inherited = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = inherited.local_addr().unwrap();
     let mut command = tokio::process::Command::new("sh");
-    command.args(["-c", r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0"#, "sh"]).arg(hostler().as_std().get_program());
+    command
+        .args(["-c", r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0"#, "sh"])
+        .arg(hostler().as_std().get_program());
     command.args(["serve", "--http", "fd:3", "--http", "unix:stale.sock", "--https", "[::1]:0"]).arg(probe);
     let host = Host::spawn(scratch, command.stdin(OwnedFd::from(inherited)).kill_on_drop(true)).await;
 
     assert_eq!(host.target.http, address);
     assert!(talk(plain(&host).await, GET).await.contains("scheme=http\n"));
-    assert!(talk(UnixStream::connect(host.scratch.path("stale.sock")).await.unwrap(), GET).await.contains("peer=unix"));
+    assert!(
+        talk(UnixStream::connect(host.scratch.path("stale.sock")).await.unwrap(), GET)
+            .await
+            .contains("peer=unix")
+    );
     for client in host.clients().await {
         assert!(client.get("/inspect").await.text().await.contains("peer=[::1]:"), "{client}");
     }
@@ -48,7 +54,8 @@ async fn the_plain_port_speaks_h2c() {
     let host = Host::with(&app("a", "probe", "")).await;
     let (mut sender, connection) = h2::client::handshake(plain(&host).await).await.unwrap();
     tokio::spawn(connection);
-    let (response, _) = sender.send_request(http::Request::get("https://a/inspect").body(()).unwrap(), true).unwrap();
+    let (response, _) =
+        sender.send_request(http::Request::get("https://a/inspect").body(()).unwrap(), true).unwrap();
     let report = response.await.unwrap().into_body().data().await.unwrap().unwrap();
     assert!(str::from_utf8(&report).unwrap().contains("scheme=http\n"), "the client cannot claim TLS");
 }
@@ -62,29 +69,59 @@ async fn http1_is_held_to_its_rules() {
         (format!("GET / HTTP/1.1\r\nHost: a\r\n\r\n{GET}"), "helloHTTP/1.1 200"),
         (format!("GET http://b/inspect HTTP/1.1\r\nHost: a\r\n{close}\r\n"), "authority=b\n"),
         (format!("OPTIONS * HTTP/1.1\r\nHost: a\r\n{close}\r\n"), "HTTP/1.1 204"),
-        ("POST /echo HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 99999999\r\n\r\n".into(), "HTTP/1.1 413"),
+        (
+            "POST /echo HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 99999999\r\n\r\n"
+                .into(),
+            "HTTP/1.1 413",
+        ),
         ("nonsense\r\n\r\n".into(), "HTTP/1.1 400"),
         (format!("GET / HTTP/1.1\r\n{close}\r\n"), "no Host"),
         (format!("GET / HTTP/1.1\r\nHost: a\r\nHost: b\r\n{close}\r\n"), "more than one Host"),
         (format!("GET / HTTP/1.1\r\nHost: a/b\r\n{close}\r\n"), "not a host name"),
         (format!("CONNECT a:1 HTTP/1.1\r\nHost: a\r\n{close}\r\n"), "HTTP/1.1 501"),
-        ("POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab".into(), "HTTP/1.1 400"),
-        ("POST /length HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n".into(), "HTTP/1.1 400"),
-        (format!("POST /echo HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: gzip, chunked\r\n{close}\r\n0\r\n\r\n"), "HTTP/1.1 501"),
+        (
+            "POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab".into(),
+            "HTTP/1.1 400",
+        ),
+        (
+            "POST /length HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n".into(),
+            "HTTP/1.1 400",
+        ),
+        (
+            format!(
+                "POST /echo HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: gzip, chunked\r\n{close}\r\n0\r\n\r\n"
+            ),
+            "HTTP/1.1 501",
+        ),
         (format!("GET / HTTP/1.1\r\nHost: a\r\nX: {}\r\n\r\n", "x".repeat(4 << 20)), "HTTP/1.1 431"),
-        (format!("POST /length HTTP/1.1\r\nHost: a\r\nContent-Length: 20000000\r\n\r\n{}", "x".repeat(20_000_000)), "HTTP/1.1 413"),
+        (
+            format!(
+                "POST /length HTTP/1.1\r\nHost: a\r\nContent-Length: 20000000\r\n\r\n{}",
+                "x".repeat(20_000_000)
+            ),
+            "HTTP/1.1 413",
+        ),
     ] {
         let mut io = plain(&host).await;
         io.write_all(request.as_bytes()).await.expect("a refused request is still read");
         let reply = talk(io, "").await;
         assert!(reply.contains(wanted), "{:?} got {reply:?}", &request[..request.len().min(80)]);
     }
-    let both = format!("POST /length HTTP/1.1\r\nHost: a\r\nContent-Length: 60\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n{GET}");
-    assert_eq!(talk(plain(&host).await, &both).await.matches("HTTP/1.1 ").count(), 1, "a smuggled request was served");
+    let both = format!(
+        "POST /length HTTP/1.1\r\nHost: a\r\nContent-Length: 60\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n{GET}"
+    );
+    assert_eq!(
+        talk(plain(&host).await, &both).await.matches("HTTP/1.1 ").count(),
+        1,
+        "a smuggled request was served"
+    );
 
     let mut old = plain(&host).await;
     old.write_all(b"GET /trap-after-head HTTP/1.0\r\n\r\n").await.unwrap();
-    assert!(old.read_to_end(&mut Vec::new()).await.is_err(), "only a reset tells HTTP/1.0 that the body broke");
+    assert!(
+        old.read_to_end(&mut Vec::new()).await.is_err(),
+        "only a reset tells HTTP/1.0 that the body broke"
+    );
 }
 
 #[tokio::test]
@@ -100,7 +137,9 @@ async fn slow_silent_and_idle_connections_are_closed() {
         let (_sender, connection) = h2::client::handshake(plain(&host).await).await.unwrap();
         tokio::time::timeout(ms(8000), connection).await.unwrap().unwrap();
     };
-    let idle_http3 = async { tokio::time::timeout(ms(8000), host.target.quic("localhost").await.unwrap().closed()).await.unwrap() };
+    let idle_http3 = async {
+        tokio::time::timeout(ms(8000), host.target.quic("localhost").await.unwrap().closed()).await.unwrap()
+    };
     let (silent, silent_tls, idle, (), (), closed) = tokio::join!(
         talk(plain(&host).await, ""),
         talk(TcpStream::connect(host.target.https).await.unwrap(), ""),
@@ -117,7 +156,10 @@ async fn slow_silent_and_idle_connections_are_closed() {
         assert_eq!(client.post("/length", unending("start")).await.status, 408, "{client}");
         let unread = client.get("/bytes/1000000000").await;
         let before = host.log().matches("the client left").count();
-        eventually("a reader that stalls is dropped", async || host.log().matches("the client left").count() > before).await;
+        eventually("a reader that stalls is dropped", async || {
+            host.log().matches("the client left").count() > before
+        })
+        .await;
         assert!(unread.bytes().await.is_err(), "{client}");
     }
 }

@@ -45,7 +45,13 @@ async fn embed_mounts_native_code_beside_wasm() {
     // `cargo test` builds examples next to the binary.
     let program = std::path::Path::new(env!("CARGO_BIN_EXE_hostler")).with_file_name("examples/embed");
     let mut command = tokio::process::Command::new(program);
-    let mut child = command.arg("127.0.0.1:0").current_dir(scratch.path("")).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut child = command
+        .arg("127.0.0.1:0")
+        .current_dir(scratch.path(""))
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
     let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
     for (path, body) in [("/", "Hello from an embedded host!"), ("/native/sum/2/3", "5")] {
         let mut io = tokio::net::TcpStream::connect(line.rsplit('/').next().unwrap()).await.unwrap();

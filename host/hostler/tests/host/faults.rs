@@ -31,8 +31,12 @@ async fn a_trap_mid_body_aborts_the_stream() {
 async fn an_unfinished_body_never_looks_whole() {
     let host = Host::contracts("reuse = 'serial'", "").await;
     let short = host.matrix().await.into_iter().map(|client| (client, "/short"));
-    for (client, path) in short.chain(host.clients_of("wasi2").await.into_iter().map(|client| (client, "/leak-body"))) {
-        if let Ok(reply) = client.try_send(client.request("GET", path).body(Default::default()).unwrap()).await {
+    for (client, path) in
+        short.chain(host.clients_of("wasi2").await.into_iter().map(|client| (client, "/leak-body")))
+    {
+        if let Ok(reply) =
+            client.try_send(client.request("GET", path).body(Default::default()).unwrap()).await
+        {
             assert!(reply.status == 500 || reply.bytes().await.is_err(), "{client} {path}");
         }
         assert_eq!(client.get("/").await.text().await, "hello");
@@ -107,7 +111,8 @@ async fn a_client_that_leaves_stops_its_guest_and_frees_the_slot() {
         drop(client.get("/bytes/1000000000").await);
         assert_eq!(client.get("/").await.text().await, "hello");
         assert!(start.elapsed() < ms(10_000));
-        crate::support::eventually(&format!("{client} is logged as gone"), async || departures() > before).await;
+        crate::support::eventually(&format!("{client} is logged as gone"), async || departures() > before)
+            .await;
     }
     assert!(!host.log().contains("ERROR"), "{}", host.log());
 }

@@ -46,14 +46,17 @@ async fn start() -> (hostler::Host, Server, Target, Scratch) {
         request
     });
     let mut config = Config::default();
-    (config.http, config.https) = (vec!["127.0.0.1:0".parse().unwrap()], vec!["127.0.0.1:0".parse().unwrap()]);
+    (config.http, config.https) =
+        (vec!["127.0.0.1:0".parse().unwrap()], vec!["127.0.0.1:0".parse().unwrap()]);
     config.state = scratch.path(".hostler");
     config.pool.instances = 64.try_into().unwrap();
     let natives = Natives::default().service("native", service_fn(native)).layer("login", login);
     let host = hostler::Host::new(config, natives).await.unwrap();
     host.load(scratch.write("hostler.toml", manifest)).await.unwrap();
     let bound = host.listen().unwrap();
-    let [Address::Ip(http), Address::Ip(https)] = [0, 1].map(|at| bound.addresses[at].address.clone()) else { panic!() };
+    let [Address::Ip(http), Address::Ip(https)] = [0, 1].map(|at| bound.addresses[at].address.clone()) else {
+        panic!()
+    };
     let server = bound.serve();
     (host, server, Target { http, https, ca: scratch.path(".hostler/ca.pem"), identity: None }, scratch)
 }
@@ -67,7 +70,8 @@ async fn extensions_pass_through_guests_and_a_panic_is_a_500() {
         assert!(tokio::time::timeout(ms(200), client.get("/sleep/20000")).await.is_err());
     }
     eventually("every slot is free", async || host.sandbox().busy_slots() == 0).await;
-    let direct = host.handler().handle(http::Request::get("//native/user").body(Body::empty()).unwrap()).await;
+    let direct =
+        host.handler().handle(http::Request::get("//native/user").body(Body::empty()).unwrap()).await;
     assert_eq!(direct.into_body().collect().await.unwrap().to_bytes(), "ada");
     assert!(server.drain().await);
 }
@@ -75,7 +79,12 @@ async fn extensions_pass_through_guests_and_a_panic_is_a_500() {
 /// The status, and what came back for `ping`.
 async fn upgrade_http1(target: &Target, path: &str) -> (u16, String) {
     let mut io = target.tls("localhost", "http/1.1").await.unwrap();
-    io.write_all(format!("GET {path} HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: shout\r\n\r\nping").as_bytes()).await.unwrap();
+    io.write_all(
+        format!("GET {path} HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: shout\r\n\r\nping")
+            .as_bytes(),
+    )
+    .await
+    .unwrap();
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         head.push(io.read_u8().await.unwrap());
@@ -86,10 +95,13 @@ async fn upgrade_http1(target: &Target, path: &str) -> (u16, String) {
 }
 
 async fn upgrade_http2(target: &Target, path: &str) -> (u16, String) {
-    let (mut sender, connection) = h2::client::handshake(target.tls("localhost", "h2").await.unwrap()).await.unwrap();
+    let (mut sender, connection) =
+        h2::client::handshake(target.tls("localhost", "h2").await.unwrap()).await.unwrap();
     tokio::spawn(connection);
-    eventually("the server allows extended CONNECT", async || sender.is_extended_connect_protocol_enabled()).await;
-    let request = http::Request::connect(format!("https://a{path}")).extension(h2::ext::Protocol::from("shout"));
+    eventually("the server allows extended CONNECT", async || sender.is_extended_connect_protocol_enabled())
+        .await;
+    let request =
+        http::Request::connect(format!("https://a{path}")).extension(h2::ext::Protocol::from("shout"));
     let (response, mut upload) = sender.send_request(request.body(()).unwrap(), false).unwrap();
     upload.send_data(Bytes::from("ping"), false).unwrap();
     let (head, mut body) = response.await.unwrap().into_parts();
@@ -107,7 +119,11 @@ async fn upgrade_http3(target: &Target, path: &str) -> (u16, String) {
 async fn an_upgrade_passes_through_every_layer_on_every_protocol() {
     let (_host, _server, target, _scratch) = start().await;
     let all = async |path| {
-        let outcomes = [upgrade_http1(&target, path).await, upgrade_http2(&target, path).await, upgrade_http3(&target, path).await];
+        let outcomes = [
+            upgrade_http1(&target, path).await,
+            upgrade_http2(&target, path).await,
+            upgrade_http3(&target, path).await,
+        ];
         outcomes.map(|(status, word)| format!("{status} {word}"))
     };
     assert_eq!(all("/native/shout").await, ["101 PING", "200 PING", "200 PING"]);

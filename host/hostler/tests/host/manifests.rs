@@ -35,7 +35,9 @@ async fn a_wrong_manifest_is_refused_with_its_line() {
         scratch.write("hostler.toml", &format!("{HEAD}{line}"));
         scratch.refuses(&["check"], &["hostler.toml:3:", wanted]).await;
     }
-    for (file, wanted) in [("loop.toml", ["loop.toml:1:", "includes itself"]), ("bad.toml", ["bad.toml:5:", "unknown field"])] {
+    for (file, wanted) in
+        [("loop.toml", ["loop.toml:1:", "includes itself"]), ("bad.toml", ["bad.toml:5:", "unknown field"])]
+    {
         scratch.write("hostler.toml", &format!("{HEAD}include = ['{file}']"));
         scratch.refuses(&["check"], &wanted).await;
     }
@@ -77,8 +79,14 @@ pub fn wrong_components() -> Vec<(Vec<u8>, [&'static str; 2])> {
         (wat::parse_str("(component)").unwrap(), ["exports nothing", "hostler:http/handler"]),
         (component("0.1.0", "", ""), ["exports wasi:http/incoming-handler@0.1.0", "at 0.2.x"]),
         (component("0.2.0-rc-2023-11-10", "", ""), ["0.2.0-rc-2023-11-10", "at 0.2.x"]),
-        (component("0.2.0", r#"(import "acme:db/query" (instance (export "run" (func))))"#, ""), ["acme:db/query", "remove the import"]),
-        (component("0.2.0", "", "(func $boom unreachable) (start $boom)"), ["failed to start", "start-up code"]),
+        (
+            component("0.2.0", r#"(import "acme:db/query" (instance (export "run" (func))))"#, ""),
+            ["acme:db/query", "remove the import"],
+        ),
+        (
+            component("0.2.0", "", "(func $boom unreachable) (start $boom)"),
+            ["failed to start", "start-up code"],
+        ),
     ]
 }
 
@@ -104,7 +112,10 @@ async fn a_manifest_as_windows_saves_it_reads_the_same() {
     scratch.write("hostler.toml", manifest);
     let clean = scratch.run(&["check"]).await.unwrap();
     assert!(clean.contains("GET  /  api"), "{clean}");
-    scratch.write("hostler.toml", &format!("\u{feff}{}", manifest.replace('\n', "\r\n").replace("GET", "get").replace("shop", "Shop")));
+    scratch.write(
+        "hostler.toml",
+        &format!("\u{feff}{}", manifest.replace('\n', "\r\n").replace("GET", "get").replace("shop", "Shop")),
+    );
     assert_eq!(scratch.run(&["check"]).await.unwrap(), clean);
     scratch.write_bytes("hostler.toml", &[0xff, 0xfe, b'n', 0]);
     scratch.refuses(&["check"], &["save it as UTF-8"]).await;

@@ -2,16 +2,25 @@
 
 use hostler::Body;
 
-use crate::support::{Host, Protocol, app, guests, hostler, Scratch};
+use crate::support::{Host, Protocol, Scratch, app, guests, hostler};
 
 #[tokio::test]
 async fn a_guest_sees_the_same_request() {
     let host = Host::contracts("", "").await;
     for client in host.matrix().await {
-        let head = client.request("QUERY", "/inspect/a%20b?x=1&y=%2F").header("x-two", "1").header("x-two", "2");
+        let head =
+            client.request("QUERY", "/inspect/a%20b?x=1&y=%2F").header("x-two", "1").header("x-two", "2");
         let head = head.header("cookie", "a=1").header("cookie", "b=2").header("hostler-peer", "forged");
         let authority = format!("authority={}", client.host);
-        let wanted = ["method=QUERY", "scheme=https", &authority, "target=/inspect/a%20b?x=1&y=%2F", "header:x-two=1", "header:x-two=2", "header:cookie=a=1; b=2"];
+        let wanted = [
+            "method=QUERY",
+            "scheme=https",
+            &authority,
+            "target=/inspect/a%20b?x=1&y=%2F",
+            "header:x-two=1",
+            "header:x-two=2",
+            "header:cookie=a=1; b=2",
+        ];
         let report = client.send(head, Body::empty()).await.shows(&wanted).await;
         assert!(report.contains("peer=127.0.0.1:") && !report.contains("forged"), "{client}: {report}");
         assert!(!report.contains("header:host="), "{client}");
@@ -37,9 +46,18 @@ async fn a_small_reply_has_a_length_a_date_and_the_way_to_http3() {
 async fn a_copy_of_every_header_works_and_private_ones_stay_behind() {
     let host = Host::contracts("", "").await;
     for client in host.matrix().await {
-        let reply = client.send(client.request("GET", "/copy-headers").header("x-mine", "1"), Body::empty()).await;
-        assert_eq!((reply.status, &*reply.header("x-mine"), &*reply.header("set-cookie")), (200, "1", "a=1,b=2"), "{client}");
-        assert_eq!(["host", "connection", "hostler-peer"].map(|name| reply.header(name)), ["", "", ""], "{client}");
+        let reply =
+            client.send(client.request("GET", "/copy-headers").header("x-mine", "1"), Body::empty()).await;
+        assert_eq!(
+            (reply.status, &*reply.header("x-mine"), &*reply.header("set-cookie")),
+            (200, "1", "a=1,b=2"),
+            "{client}"
+        );
+        assert_eq!(
+            ["host", "connection", "hostler-peer"].map(|name| reply.header(name)),
+            ["", "", ""],
+            "{client}"
+        );
     }
 }
 
@@ -48,14 +66,21 @@ async fn head_and_bodiless_statuses_leave_the_guest_healthy() {
     let host = Host::contracts("reuse = 'serial'", "").await;
     for client in host.matrix().await {
         let before: u32 = client.get("/count").await.text().await.parse().unwrap();
-        assert_eq!(client.call("HEAD", "/bytes/5000000").await.outcome().await, (200, String::new()), "{client}");
+        assert_eq!(
+            client.call("HEAD", "/bytes/5000000").await.outcome().await,
+            (200, String::new()),
+            "{client}"
+        );
         let is_back = async || client.get("/count").await.text().await.parse::<u32>().unwrap() > before;
         crate::support::eventually("the instance serves again", is_back).await;
     }
     for client in host.clients_of("probe").await {
         assert_eq!(client.call("HEAD", "/").await.header("content-length"), "5");
         for status in [204, 304] {
-            assert_eq!(client.get(&format!("/status/{status}")).await.outcome().await, (status, String::new()));
+            assert_eq!(
+                client.get(&format!("/status/{status}")).await.outcome().await,
+                (status, String::new())
+            );
         }
     }
     assert!(!host.log().contains("request="), "{}", host.log());
@@ -76,7 +101,8 @@ async fn a_head_over_a_limit_gets_its_status_and_the_connection_goes_on() {
     let host = Host::with(&app("a", "probe", "")).await;
     for client in host.clients().await {
         let with = |count: usize, size: usize| {
-            (0..count).fold(client.request("GET", "/"), |head, at| head.header(format!("x-{at}"), "v".repeat(size)))
+            (0..count)
+                .fold(client.request("GET", "/"), |head, at| head.header(format!("x-{at}"), "v".repeat(size)))
         };
         assert_eq!(client.send(with(60, 1000), Body::empty()).await.status, 200, "{client}");
         assert_eq!(client.send(with(70, 1000), Body::empty()).await.status, 431, "{client}");
@@ -90,7 +116,12 @@ async fn a_head_over_a_limit_gets_its_status_and_the_connection_goes_on() {
 
 #[tokio::test]
 async fn guests_from_other_toolchains_run_as_bare_files() {
-    let guests = [("wstd_axum", "hello from wstd"), ("spin", "hello from spin"), ("wasi3", "hello"), ("sdk_axum", "hello from axum")];
+    let guests = [
+        ("wstd_axum", "hello from wstd"),
+        ("spin", "hello from spin"),
+        ("wasi3", "hello"),
+        ("sdk_axum", "hello from axum"),
+    ];
     let files = guests.map(|(name, _)| guests::wasm(name));
     let host = Host::spawn(Scratch::new(), hostler().arg("serve").args(Host::FREE_PORTS).args(files)).await;
     for (name, greeting) in guests {

@@ -29,7 +29,11 @@ async fn globals_last_as_long_as_the_reuse_mode_says_and_never_cross_apps() {
         ("wasi3", "reuse = 'fresh'", fresh),
         ("wasi3", "reuse = 'concurrent'", kept),
     ];
-    let apps: Vec<_> = cases.iter().enumerate().map(|(at, (guest, reuse, _))| app(&format!("a{at}"), guest, reuse)).collect();
+    let apps: Vec<_> = cases
+        .iter()
+        .enumerate()
+        .map(|(at, (guest, reuse, _))| app(&format!("a{at}"), guest, reuse))
+        .collect();
     let host = Host::start(&apps, "").await;
     for (at, case) in cases.iter().enumerate() {
         assert_eq!(counts(&host.clients_of(&format!("a{at}")).await[at % 3]).await, case.2, "{case:?}");
@@ -48,7 +52,9 @@ async fn a_concurrent_instance_serves_several_requests_and_is_retired_by_a_fault
         let (slept, count) = tokio::join!(client.get("/sleep/600"), during);
         assert_eq!((slept.text().await, count), ("slept".into(), (before + 1).to_string()), "{client}");
         crate::bodies::echoes_with_trailers(&client, "/echo").await;
-        assert!(join_all((0..100).map(|_| client.get("/sleep/50"))).await.iter().all(|reply| reply.status == 200));
+        assert!(
+            join_all((0..100).map(|_| client.get("/sleep/50"))).await.iter().all(|reply| reply.status == 200)
+        );
         assert_eq!(client.get("/trap").await.status, 500);
         assert_eq!(client.get("/spin").await.status, 504);
         assert!(client.get("/trap-after-head").await.bytes().await.is_err());
@@ -63,7 +69,8 @@ async fn a_full_pool_waits_or_sheds_and_never_fails() {
     let host = Host::start(&[app("a", "probe", "")], "pool = { instances = 8, wait = '300ms' }").await;
     for client in host.clients().await {
         let replies = join_all((0..64).map(|_| client.get("/sleep/500"))).await;
-        let shed = replies.iter().filter(|reply| reply.status == 503 && reply.header("retry-after") == "1").count();
+        let shed =
+            replies.iter().filter(|reply| reply.status == 503 && reply.header("retry-after") == "1").count();
         let served = replies.iter().filter(|reply| reply.status == 200).count();
         assert!(served >= 8 && shed > 0 && served + shed == 64, "{client}: {served} served, {shed} shed");
     }
@@ -77,7 +84,10 @@ async fn outer_layers_cannot_starve_their_own_chain() {
         components = { main.wasm = '@probe', one.wasm = '@probe', two.wasm = '@wasi3_layer', three.wasm = '@probe' }";
     let host = Host::start(&[manifest.into()], "pool = { instances = 8, wait = '20s' }").await;
     for client in host.clients().await {
-        assert!(join_all((0..64).map(|_| client.get("/sleep/5"))).await.iter().all(|reply| reply.status == 200), "{client}");
+        assert!(
+            join_all((0..64).map(|_| client.get("/sleep/5"))).await.iter().all(|reply| reply.status == 200),
+            "{client}"
+        );
     }
 }
 
@@ -95,7 +105,10 @@ async fn an_idle_instance_makes_way_for_another_app_and_expires() {
 /// It counts turns and not time: without the gate, each request here would wait for a tick of every spinner.
 #[tokio::test]
 async fn spinners_share_one_turn() {
-    let apps = [format!("tenant = 'noisy'\n{}", app("noisy", "probe", "limits.timeout = '2m'")), app("calm", "probe", "")];
+    let apps = [
+        format!("tenant = 'noisy'\n{}", app("noisy", "probe", "limits.timeout = '2m'")),
+        app("calm", "probe", ""),
+    ];
     let host = Host::start(&apps, "workers = 1").await;
     let (noisy, calm) = (host.clients_of("noisy").await.remove(1), host.clients_of("calm").await.remove(1));
     let spinners = tokio::spawn(async move { join_all((0..128).map(|_| noisy.get("/spin"))).await.len() });
@@ -112,12 +125,17 @@ async fn spinners_share_one_turn() {
 #[tokio::test]
 async fn it_serves_on_a_machine_with_little_address_space() {
     let scratch = Scratch::new();
-    let apps = ["probe", "wasi3"].map(|guest| scratch.write(&format!("{guest}/hostler.toml"), &app(guest, guest, "")));
+    let apps = ["probe", "wasi3"]
+        .map(|guest| scratch.write(&format!("{guest}/hostler.toml"), &app(guest, guest, "")));
     let mut limited = tokio::process::Command::new("sh");
     limited.args(["-c", r#"ulimit -v 2097152 && exec "$@""#, "sh"]).arg(hostler().as_std().get_program());
-    let host = Host::spawn(scratch, limited.arg("serve").args(Host::FREE_PORTS).args(apps).kill_on_drop(true)).await;
+    let host =
+        Host::spawn(scratch, limited.arg("serve").args(Host::FREE_PORTS).args(apps).kill_on_drop(true)).await;
     for client in [host.clients_of("probe").await, host.clients_of("wasi3").await].concat() {
-        assert!(join_all((0..32).map(|_| client.get("/sleep/20"))).await.iter().all(|reply| reply.status == 200), "{client}");
+        assert!(
+            join_all((0..32).map(|_| client.get("/sleep/20"))).await.iter().all(|reply| reply.status == 200),
+            "{client}"
+        );
     }
     assert_eq!(host.clients().await[0].get("/allocate/32").await.status, 200);
     host.logs(&["cannot reserve address space"]).await;

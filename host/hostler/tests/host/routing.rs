@@ -4,7 +4,10 @@ use crate::support::{Host, app};
 
 fn routes(extra: &str, routes: &[(&str, &str)]) -> String {
     let route = |(path, more): &(&str, &str)| format!("[[routes]]\npath = '{path}'\nhandler = 'p'\n{more}\n");
-    format!("name = 'a'\n{extra}\ncomponents.p.wasm = '@probe'\n{}", routes.iter().map(route).collect::<String>())
+    format!(
+        "name = 'a'\n{extra}\ncomponents.p.wasm = '@probe'\n{}",
+        routes.iter().map(route).collect::<String>()
+    )
 }
 
 #[tokio::test]
@@ -33,13 +36,21 @@ async fn a_literal_beats_a_parameter_which_beats_a_wildcard() {
 
 #[tokio::test]
 async fn methods_choose_among_routes_and_head_follows_get() {
-    let table = [("/x", "methods = ['put', 'GET']\nwith.name = 'first'"), ("/x", "methods = ['QUERY']\nwith.name = 'second'"), ("/{*any}", "")];
+    let table = [
+        ("/x", "methods = ['put', 'GET']\nwith.name = 'first'"),
+        ("/x", "methods = ['QUERY']\nwith.name = 'second'"),
+        ("/{*any}", ""),
+    ];
     let host = Host::with(&routes("", &table)).await;
     for client in host.clients().await {
         client.call("PUT", "/x").await.shows(&["name=first"]).await;
         client.call("QUERY", "/x").await.shows(&["name=second"]).await;
         let (head, get) = (client.call("HEAD", "/x").await, client.get("/x").await);
-        assert_eq!((head.status, head.header("content-length")), (200, get.header("content-length")), "{client}");
+        assert_eq!(
+            (head.status, head.header("content-length")),
+            (200, get.header("content-length")),
+            "{client}"
+        );
         let refused = client.call("DELETE", "/x").await;
         assert_eq!((refused.status, &*refused.header("allow")), (405, "GET, HEAD, PUT, QUERY"));
     }
@@ -47,7 +58,11 @@ async fn methods_choose_among_routes_and_head_follows_get() {
 
 #[tokio::test]
 async fn an_app_may_replace_404_and_405() {
-    let host = Host::with(&routes("not_found = 'p'\nmethod_not_allowed = 'p'", &[("/status/{n}", "methods = ['PUT']")])).await;
+    let host = Host::with(&routes(
+        "not_found = 'p'\nmethod_not_allowed = 'p'",
+        &[("/status/{n}", "methods = ['PUT']")],
+    ))
+    .await;
     for client in host.clients().await {
         client.get("/nowhere").await.shows(&["target=/nowhere", "route="]).await;
         let refused = client.get("/status/405").await;
@@ -61,17 +76,30 @@ async fn no_spelling_slips_past_a_guarded_subtree() {
     let guard = "layers = [{ component = 'p', with.mode = 'deny' }]";
     let host = Host::with(&routes("", &[("/admin/{*rest}", guard), ("/@me", guard), ("/{*rest}", "")])).await;
     for client in host.clients().await {
-        for path in ["/admin", "/admin/", "//admin", "/x/../admin", "/%61dmin", "/x/%2E%2e/admin/y", "/./admin", "/%40me"] {
+        for path in [
+            "/admin",
+            "/admin/",
+            "//admin",
+            "/x/../admin",
+            "/%61dmin",
+            "/x/%2E%2e/admin/y",
+            "/./admin",
+            "/%40me",
+        ] {
             assert_eq!(client.get(path).await.status, 403, "{client} {path}");
         }
-        assert_eq!(client.get("/x/..%2Fadmin").await.status, 400);
+        for path in ["/x/..%2Fadmin", "/admin%2fsecret", "/%2Fadmin", "/admin%5Cx"] {
+            assert_eq!(client.get(path).await.status, 400, "{client} {path}");
+        }
+        client.get("/files/a%2Fb").await.shows(&["target=/files/a%2Fb"]).await;
         client.get("//x/./y/../%7a?a=/../b").await.shows(&["target=/x/z?a=/../b"]).await;
     }
 }
 
 #[tokio::test]
 async fn hosts_and_mounts_choose_the_app() {
-    let named = |name: &str, claim: &str| format!("{claim}\n{}[config]\nme = '{name}'", app(name, "probe", ""));
+    let named =
+        |name: &str, claim: &str| format!("{claim}\n{}[config]\nme = '{name}'", app(name, "probe", ""));
     let apps = [
         named("shop", "hosts = ['Shop.Example', '*.shop.example']"),
         named("api", "hosts = ['shop.example']\nmount = '/api/'"),

@@ -22,13 +22,21 @@ impl Authority {
     /// The certificate and its key, in one PEM text.
     pub fn issue(&self, name: &str) -> String {
         let key = KeyPair::generate().unwrap();
-        CertificateParams::new([name.into()]).unwrap().signed_by(&key, &self.0).unwrap().pem() + &key.serialize_pem()
+        CertificateParams::new([name.into()]).unwrap().signed_by(&key, &self.0).unwrap().pem()
+            + &key.serialize_pem()
     }
 }
 
 async fn answers(target: &Target, protocol: Protocol, host: &str) -> Option<String> {
     let client = target.connect(protocol, host).await.ok()?;
-    Some(client.try_send(client.request("GET", "/inspect").body(Default::default()).unwrap()).await.ok()?.text().await)
+    Some(
+        client
+            .try_send(client.request("GET", "/inspect").body(Default::default()).unwrap())
+            .await
+            .ok()?
+            .text()
+            .await,
+    )
 }
 
 #[tokio::test]
@@ -41,7 +49,11 @@ async fn the_certificate_is_chosen_by_name() {
     let host = Host::start_in(scratch, &[app("a", "probe", "")], config).await;
     for protocol in Protocol::ALL {
         for (name, is_covered) in [("a.example", true), ("x.b.example", true), ("c.example", false)] {
-            assert_eq!(answers(&host.target, protocol, name).await.is_some(), is_covered, "{protocol:?} {name}");
+            assert_eq!(
+                answers(&host.target, protocol, name).await.is_some(),
+                is_covered,
+                "{protocol:?} {name}"
+            );
         }
     }
 }
@@ -57,9 +69,18 @@ async fn client_certificates_are_verified_on_every_protocol() {
         let [known, unknown] = [good, bad].map(|pem| Target { identity: Some(pem), ..host.target.clone() });
         for protocol in Protocol::ALL {
             assert!(answers(&known, protocol, "localhost").await.unwrap().contains("certificate=true"));
-            assert!(answers(&known, protocol, "b.localhost").await.unwrap().contains("header:hostler-client-cert=MI"));
+            assert!(
+                answers(&known, protocol, "b.localhost")
+                    .await
+                    .unwrap()
+                    .contains("header:hostler-client-cert=MI")
+            );
             assert_eq!(answers(&unknown, protocol, "localhost").await, None, "{protocol:?}");
-            assert_eq!(answers(&host.target, protocol, "localhost").await.is_some(), admits_anonymous, "{protocol:?}");
+            assert_eq!(
+                answers(&host.target, protocol, "localhost").await.is_some(),
+                admits_anonymous,
+                "{protocol:?}"
+            );
         }
     }
 }
@@ -93,6 +114,8 @@ async fn a_wrong_certificate_is_named_with_its_remedy() {
         ("a.pem", "ca.pem", ["ca.pem", "PRIVATE KEY"]),
         ("a.pem", "b.pem", ["b.pem", "not the key of the first certificate in a.pem"]),
     ] {
-        scratch.refuses(&[&["serve", "--cert", cert, "--key", key], &Host::FREE_PORTS[..]].concat(), &wanted).await;
+        scratch
+            .refuses(&[&["serve", "--cert", cert, "--key", key], &Host::FREE_PORTS[..]].concat(), &wanted)
+            .await;
     }
 }

@@ -1,6 +1,6 @@
 //! Bodies that stay in the host: the `content` resource.
 
-use hostler_core::{Body, fields};
+use hostler_core::Body;
 use http::HeaderMap;
 use http_body::Body as _;
 use http_body_util::BodyExt;
@@ -22,8 +22,12 @@ pub struct Content {
 impl State {
     pub(super) fn hold(&mut self, body: Body) -> Result<Resource<Content>> {
         let handle = self.new_handle()?;
+        let limit = self.memory.limit;
         let contents = &mut self.request()?.handles.contents;
         ensure!(contents.len() < MAX_CONTENTS, "it holds over {MAX_CONTENTS} bodies at once");
+        // The newest is not counted, so that a reply larger than a middleware's memory still passes through it.
+        let held: usize = contents.iter().map(|(_, content)| content.body.buffered()).sum();
+        ensure!(held <= limit, "the bodies that it holds are over its limits.memory");
         contents.push((handle, Content { body, trailers: None }));
         Ok(Resource::new_own(handle))
     }
@@ -69,10 +73,6 @@ impl wit::Host for State {}
 impl wit::HostContent for State {
     fn from_bytes(&mut self, data: Vec<u8>, trailers: wit::Headers) -> Result<Resource<Content>> {
         let trailers = convert::headers(trailers).map_err(|failure| format_err!("{}", failure.detail))?;
-        let limit = self.memory.limit;
-        let stored = &mut self.request()?.handles.stored;
-        *stored += data.len() + fields::size(&trailers);
-        ensure!(*stored <= limit, "the bodies that it made for one request are over its limits.memory");
         self.hold(Body::with_trailers(data.into(), trailers))
     }
 

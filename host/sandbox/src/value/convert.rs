@@ -1,33 +1,50 @@
 //! Between the contract's records and the host's own types. Everything from a guest is checked here.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use hostler_core::{Body, Cause, Failure, Request, Response, fields};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
+use http::uri::Scheme;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 
 use super::{invalid, wit};
 use crate::state::{MAX_HEAD, State};
 
-pub fn headers(fields: wit::Headers) -> Result<HeaderMap, Failure> {
-    if fields.iter().map(|(name, value)| name.len() + value.len() + fields::OVERHEAD).sum::<usize>()
-        > MAX_HEAD
-    {
-        return Err(invalid(format_args!("its fields are over the limit of {MAX_HEAD} bytes")));
-    }
-    let mut headers = HeaderMap::try_with_capacity(fields.len()).map_err(invalid)?;
-    for (name, value) in fields {
-        let name = HeaderName::from_bytes(name.as_bytes())
-            .map_err(|_| invalid(format_args!("{name:?} is not a field name")))?;
-        let value = HeaderValue::from_maybe_shared(Bytes::from(value));
-        let value =
-            value.map_err(|_| invalid(format_args!("the value of {name} has a control character")))?;
+/// The values share the block's memory.
+pub fn headers(block: wit::Headers) -> Result<HeaderMap, Failure> {
+    let (mut block, mut headers, mut size) = (Bytes::from(block), HeaderMap::new(), 0);
+    let mut has_private = false;
+    while !block.is_empty() {
+        let lengths =
+            block.try_get_u32_le().and_then(|name| Ok((name as usize, block.try_get_u32_le()? as usize)));
+        let lengths = lengths.ok().filter(|(name, value)| name + value <= block.len());
+        let (name_length, value_length) = lengths.ok_or_else(|| invalid("its fields are cut short"))?;
+        size += name_length + value_length + fields::OVERHEAD;
+        if size > MAX_HEAD {
+            return Err(invalid(format_args!("its fields are over the limit of {MAX_HEAD} bytes")));
+        }
+        let text = &block[..name_length];
+        let name = HeaderName::from_bytes(text)
+            .map_err(|_| invalid(format_args!("\"{}\" is not a field name", text.escape_ascii())))?;
+        block.advance(name_length);
+        let value = HeaderValue::from_maybe_shared(block.split_to(value_length))
+            .map_err(|_| invalid(format_args!("the value of {name} has a control character")))?;
+        has_private |= fields::is_private(&name);
         headers.try_append(name, value).map_err(invalid)?;
     }
-    fields::strip(&mut headers);
+    if has_private {
+        fields::strip(&mut headers);
+    }
     Ok(headers)
 }
 
 pub fn wit_headers(headers: &HeaderMap) -> wit::Headers {
-    headers.iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into())).collect()
+    let mut block = Vec::with_capacity(fields::size(headers));
+    for (name, value) in headers {
+        block.extend_from_slice(&(name.as_str().len() as u32).to_le_bytes());
+        block.extend_from_slice(&(value.len() as u32).to_le_bytes());
+        block.extend_from_slice(name.as_ref());
+        block.extend_from_slice(value.as_bytes());
+    }
+    block
 }
 
 pub fn head(status: u16, fields: wit::Headers, body: Body) -> Result<Response, Failure> {
@@ -45,7 +62,7 @@ pub fn response(response: wit::Response, state: &mut State) -> Result<Response, 
 pub fn wit_response(response: Response, state: &mut State) -> wasmtime::Result<wit::Response> {
     let (parts, body) = response.into_parts();
     let is_empty = body.as_bytes().is_some_and(Bytes::is_empty);
-    let body = if is_empty { wit::Body::Bytes(Vec::new()) } else { wit::Body::Held(state.hold(body)?) };
+    let body = if is_empty { wit::Body::Empty } else { wit::Body::Held(state.hold(body)?) };
     Ok(wit::Response { status: parts.status.as_u16(), headers: wit_headers(&parts.headers), body })
 }
 
@@ -53,26 +70,53 @@ pub fn request(request: wit::Request, state: &mut State) -> Result<Request, Fail
     let wit::Request { method, scheme, authority, target, headers: fields, body: content } = request;
     let mut request = Request::new(body(content, state)?);
     let own = state.current.as_ref().and_then(|current| current.handles.uri.as_deref()).filter(|own| {
-        own.scheme_str() == Some(&scheme)
+        wit_scheme(own) == scheme
             && own.authority().is_some_and(|own| own.as_str() == authority)
             && own.path_and_query().is_some_and(|own| own.as_str() == target)
     });
     *request.uri_mut() = match own {
         Some(own) => own.clone(),
         None => Uri::builder()
-            .scheme(&*scheme)
+            .scheme(if scheme == wit::Scheme::Https { Scheme::HTTPS } else { Scheme::HTTP })
             .authority(authority)
             .path_and_query(target)
             .build()
             .map_err(invalid)?,
     };
-    *request.method_mut() = method.parse().map_err(invalid)?;
+    *request.method_mut() = match method {
+        wit::Method::Get => Method::GET,
+        wit::Method::Head => Method::HEAD,
+        wit::Method::Post => Method::POST,
+        wit::Method::Put => Method::PUT,
+        wit::Method::Delete => Method::DELETE,
+        wit::Method::Patch => Method::PATCH,
+        wit::Method::Options => Method::OPTIONS,
+        wit::Method::Other(name) => name.parse().map_err(invalid)?,
+    };
     *request.headers_mut() = headers(fields)?;
     Ok(request)
 }
 
+pub fn wit_method(method: &Method) -> wit::Method {
+    match *method {
+        Method::GET => wit::Method::Get,
+        Method::HEAD => wit::Method::Head,
+        Method::POST => wit::Method::Post,
+        Method::PUT => wit::Method::Put,
+        Method::DELETE => wit::Method::Delete,
+        Method::PATCH => wit::Method::Patch,
+        Method::OPTIONS => wit::Method::Options,
+        _ => wit::Method::Other(method.as_str().into()),
+    }
+}
+
+pub fn wit_scheme(uri: &Uri) -> wit::Scheme {
+    if uri.scheme() == Some(&Scheme::HTTPS) { wit::Scheme::Https } else { wit::Scheme::Http }
+}
+
 fn body(body: wit::Body, state: &mut State) -> Result<Body, Failure> {
     match body {
+        wit::Body::Empty => Ok(Body::empty()),
         wit::Body::Bytes(bytes) => Ok(bytes.into()),
         wit::Body::Held(handle) => {
             state.release(&handle).ok_or_else(|| invalid("its body belongs to an earlier request"))
@@ -110,4 +154,29 @@ pub fn wit_error(cause: Cause) -> Option<wit::Error> {
 
 pub fn body_error(failure: Failure) -> wit::Error {
     wit_error(failure.cause).unwrap_or_else(|| wit::Error::Invalid(failure.detail.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_survive_the_trip_and_damage_never_panics() {
+        let mut rng = fastrand::Rng::with_seed(7);
+        for _ in 0..2000 {
+            let field = |rng: &mut fastrand::Rng| {
+                let value: Vec<u8> = (0..rng.usize(..20)).map(|_| rng.u8(b' '..=b'~')).collect();
+                (format!("x-{}", rng.u8(..3)).parse().unwrap(), value.try_into().unwrap())
+            };
+            let sent: HeaderMap = (0..rng.usize(1..6)).map(|_| field(&mut rng)).collect();
+            let mut block = wit_headers(&sent);
+            assert_eq!(headers(block.clone()).unwrap(), sent);
+            assert!(headers(block[..block.len() - 1].into()).is_err());
+            let at = rng.usize(..block.len());
+            block[at] = rng.u8(..);
+            assert!(
+                headers(block).unwrap_or_default().values().all(|value| !value.as_bytes().contains(&b'\n'))
+            );
+        }
+    }
 }

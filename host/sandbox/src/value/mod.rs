@@ -10,7 +10,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use hostler_core::{Body, Cause, Failure, Request, Response};
+use hostler_core::{Body, Cause, Failure, Request, Response, fields};
 use http::Uri;
 use http::header::EXPECT;
 use http_body::Body as _;
@@ -47,17 +47,19 @@ pub type Export = TypedFunc<(Borrowed<'static>,), (Result<Option<wit::Response>,
 #[derive(ComponentType, Lower)]
 #[component(record)]
 pub struct Borrowed<'a> {
-    method: &'a str,
-    scheme: &'a str,
+    method: wit::Method,
+    scheme: wit::Scheme,
     authority: &'a str,
     target: &'a str,
-    headers: Vec<(&'a str, &'a [u8])>,
+    headers: wit::Headers,
     body: BorrowedBody<'a>,
 }
 
 #[derive(ComponentType, Lower)]
 #[component(variant)]
 pub enum BorrowedBody<'a> {
+    #[component(name = "empty")]
+    Empty,
     #[component(name = "bytes")]
     Bytes(&'a [u8]),
     #[component(name = "held")]
@@ -68,8 +70,6 @@ pub enum BorrowedBody<'a> {
 #[derive(Default)]
 pub struct Handles {
     contents: Vec<(u32, Content)>,
-    /// Bytes that the guest has handed to the host in `contents`.
-    stored: usize,
     writer: Option<(u32, streaming::Sender)>,
     /// A middleware's own URI, which is nearly always the one that it passes on.
     uri: Option<Box<Uri>>,
@@ -82,25 +82,27 @@ pub async fn call(
     store: &mut Store<State>,
     export: &Export,
     call: &Arc<Call>,
-    request: Request,
+    request: &mut Request,
 ) -> wasmtime::Result<Outcome> {
-    let (parts, mut body) = request.into_parts();
+    let mut body = std::mem::take(request.body_mut());
     let state = store.data_mut();
-    let current = state.begin(call, parts.extensions);
+    let current = state.begin(call, std::mem::take(request.extensions_mut()));
     let is_handler = call.site.next.is_none();
     if !is_handler {
-        current.handles.uri = Some(Box::new(parts.uri.clone()));
-    } else if body.as_bytes().is_none() && is_small(&body) && !parts.headers.contains_key(EXPECT) {
+        current.handles.uri = Some(Box::new(request.uri().clone()));
+    } else if body.as_bytes().is_none() && is_small(&body) && !fields::has(request.headers(), &EXPECT) {
         poll_fn(|cx| Poll::Ready(body.gather(cx, INLINE))).await;
     }
-    let inline = body.as_bytes().filter(|bytes| bytes.len() <= if is_handler { INLINE } else { 0 }).cloned();
+    let inline = body.as_bytes().filter(|bytes| bytes.len() <= if is_handler { INLINE } else { 0 });
+    let uri = request.uri();
     let request = Borrowed {
-        method: parts.method.as_str(),
-        scheme: parts.uri.scheme_str().unwrap_or("http"),
-        authority: parts.uri.authority().map_or("localhost", |authority| authority.as_str()),
-        target: parts.uri.path_and_query().map_or("/", |target| target.as_str()),
-        headers: parts.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
-        body: match &inline {
+        method: convert::wit_method(request.method()),
+        scheme: convert::wit_scheme(uri),
+        authority: uri.authority().map_or("localhost", |authority| authority.as_str()),
+        target: uri.path_and_query().map_or("/", |target| target.as_str()),
+        headers: convert::wit_headers(request.headers()),
+        body: match inline {
+            Some(bytes) if bytes.is_empty() => BorrowedBody::Empty,
             Some(bytes) => BorrowedBody::Bytes(bytes),
             None => BorrowedBody::Held(state.hold(body)?),
         },

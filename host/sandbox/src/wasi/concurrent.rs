@@ -65,7 +65,7 @@ impl Drop for Member {
     }
 }
 
-pub async fn call(call: &Arc<Call>, request: Request) -> Outcome {
+pub async fn call(call: &Arc<Call>, request: &mut Request) -> Outcome {
     let (request, _, _loan) = message::lend(request);
     let ((head, head_sent), (done, finished)) = (oneshot::channel(), oneshot::channel());
     let mut member = join(&call.site.guest, Job { request, head, done });
@@ -76,7 +76,8 @@ pub async fn call(call: &Arc<Call>, request: Request) -> Outcome {
         member.shift.over.cancelled().await;
         return Err(member.shift.failure.get().cloned().unwrap_or(Cause::Crashed.into()));
     };
-    member.is_done = true;
+    // After an error nobody waits for the tasks that the request left, so the instance cannot stay.
+    member.is_done = outcome.is_ok();
     outcome.map(|()| None)
 }
 

@@ -19,14 +19,35 @@ const PEER: HeaderName = HeaderName::from_static("hostler-peer");
 const MOUNT: HeaderName = HeaderName::from_static("hostler-mount");
 const CLIENT_CERT: HeaderName = HeaderName::from_static("hostler-client-cert");
 
-/// Keeps a request's body alive. The guest's handle only borrows it, so one that is kept past the call is closed.
-pub struct Loan(#[expect(dead_code, reason = "held for its drop")] Option<Arc<Mutex<Body>>>);
+/// A body in a guest's hands. `None` inside means that it was taken back; `None` outside, that it is empty.
+pub struct Lent(Option<Arc<Mutex<Option<Body>>>>);
 
-pub struct Lent(Option<Weak<Mutex<Body>>>);
+/// Takes the body back when it is dropped, so a handle that is kept past the call is closed.
+pub struct Loan(Weak<Mutex<Option<Body>>>);
+
+impl Lent {
+    pub fn new(body: Body) -> (Self, Loan) {
+        let shared = (!body.is_end_stream()).then(|| Arc::new(Mutex::new(Some(body))));
+        let loan = Loan(shared.as_ref().map(Arc::downgrade).unwrap_or_default());
+        (Self(shared), loan)
+    }
+}
+
+impl Loan {
+    pub fn is_out(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.0.upgrade().map(|body| body.lock().take());
+    }
+}
 
 /// Adds the facts that these guests read from reserved headers, and takes off the extensions that they would lose.
-pub fn lend(request: Request) -> (http::Request<Lent>, Extensions, Loan) {
-    let (mut parts, body) = request.into_parts();
+pub fn lend(request: &mut Request) -> (http::Request<Lent>, Extensions, Loan) {
+    let (mut parts, body) = std::mem::take(request).into_parts();
     let mut extensions = std::mem::take(&mut parts.extensions);
     let facts = Facts::of(&mut extensions);
     let connection = &facts.exchange.connection;
@@ -35,12 +56,13 @@ pub fn lend(request: Request) -> (http::Request<Lent>, Extensions, Loan) {
             _ = parts.headers.try_insert(name, value);
         }
     };
-    tell(PEER, Some(connection.peer.to_string()));
     tell(MOUNT, facts.mount.as_deref().map(Into::into));
     tell(CLIENT_CERT, connection.certificate.as_ref().map(|der| BASE64_STANDARD.encode(der)));
 
-    let owner = (!body.is_end_stream()).then(|| Arc::new(Mutex::new(body)));
-    (http::Request::from_parts(parts, Lent(owner.as_ref().map(Arc::downgrade))), extensions, Loan(owner))
+    _ = parts.headers.try_insert(PEER, connection.peer_field().clone());
+
+    let (body, loan) = Lent::new(body);
+    (http::Request::from_parts(parts, body), extensions, loan)
 }
 
 impl HttpBody for Lent {
@@ -48,19 +70,19 @@ impl HttpBody for Lent {
     type Error = Error;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        match self.0.as_ref().map(Weak::upgrade) {
-            None => Poll::Ready(None),
-            Some(None) => Poll::Ready(Some(Err(Error::ConnectionTerminated))),
-            Some(Some(body)) => Pin::new(&mut *body.lock()).poll_frame(cx).map_err(to_wasi),
+        let Some(shared) = &self.0 else { return Poll::Ready(None) };
+        match &mut *shared.lock() {
+            Some(body) => Pin::new(body).poll_frame(cx).map_err(to_wasi),
+            None => Poll::Ready(Some(Err(Error::ConnectionTerminated))),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.as_ref().is_none_or(|body| body.upgrade().is_some_and(|body| body.lock().is_end_stream()))
+        self.0.as_ref().is_none_or(|shared| shared.lock().as_ref().is_some_and(Body::is_end_stream))
     }
 }
 
-pub fn to_wasi(failure: Failure) -> Error {
+fn to_wasi(failure: Failure) -> Error {
     match failure.cause {
         Cause::BodyTooLarge => Error::HttpRequestBodySize(None),
         Cause::Stalled => Error::ConnectionReadTimeout,

@@ -2,7 +2,7 @@
 
 pub mod concurrent;
 mod config;
-mod message;
+pub mod message;
 pub mod p2;
 pub mod p3;
 

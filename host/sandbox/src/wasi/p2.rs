@@ -19,7 +19,7 @@ pub async fn call(
     store: &mut Store<State>,
     export: &Export,
     call: &Arc<Call>,
-    request: Request,
+    request: &mut Request,
 ) -> wasmtime::Result<Outcome> {
     let (request, extensions, _loan) = message::lend(request);
     let state = store.data_mut();

@@ -12,7 +12,7 @@ use wasmtime::component::{Accessor, Linker, Resource, TypedFunc};
 use wasmtime_wasi_http::p3::bindings::http::types::ErrorCode;
 use wasmtime_wasi_http::{WasiHttpView, p3};
 
-use super::message::{self, Lent};
+use super::message::{self, Lent, Loan};
 use crate::call::{Call, Outcome};
 use crate::state::State;
 
@@ -23,7 +23,7 @@ pub async fn call(
     store: &mut Store<State>,
     export: &Export,
     call: &Arc<Call>,
-    request: Request,
+    request: &mut Request,
 ) -> wasmtime::Result<Outcome> {
     let (request, extensions, _loan) = message::lend(request);
     store.data_mut().begin(call, extensions);
@@ -52,6 +52,11 @@ pub async fn serve(
     pace: Option<Arc<Exchange>>,
     send_head: impl FnOnce(Response) -> Result<(), Failure>,
 ) -> wasmtime::Result<Result<(), Failure>> {
+    let paced = move |frame| {
+        pace.as_deref().map(Exchange::advance);
+        frame
+    };
+    let request = request.map(|body| body.map_frame(paced.clone()));
     let request = accessor.with(|mut store| {
         let http = store.get().http();
         http.table.push(p3::Request::from_http(http.hooks, request).0)
@@ -67,8 +72,7 @@ pub async fn serve(
     let response = response.map(|body| {
         body.map_frame(move |frame| {
             let _held = &reading;
-            pace.as_deref().map(Exchange::advance);
-            frame
+            paced(frame)
         })
     });
     let sent = message::response(response).and_then(send_head);
@@ -101,10 +105,17 @@ async fn next(accessor: &Accessor<State>, request: Resource<p3::Request>) -> was
         }))
     })?;
     let response = match reply {
-        Ok(reply) => reply.await.map(|body| body.map_err(message::to_wasi)),
+        Ok(reply) => reply.await,
         Err(code) => return Ok(Err(code)),
     };
     accessor.with(|mut store| {
+        let (head, body) = response.into_parts();
+        let (body, loan) = Lent::new(body);
+        let response = http::Response::from_parts(head, body);
+        if let Some(current) = &mut store.get().current {
+            current.loans.retain(Loan::is_out);
+            current.loans.push(loan);
+        }
         let http = store.get().http();
         Ok(Ok(http.table.push(p3::Response::from_http(http.hooks, response).0)?))
     })

@@ -33,6 +33,10 @@ const RETRY_FROM: usize = 256;
 /// A peer that answers no ping for this long is gone. The `idle` timeout is the watchdog's business.
 const SILENCE: Duration = Duration::from_secs(30);
 
+/// quinn remembers each stream that was reset until the connection closes, so after this many the client is asked to
+/// open another.
+const MAX_BROKEN_STREAMS: usize = 10_000;
+
 pub(crate) fn endpoint(socket: UdpSocket) -> io::Result<Endpoint> {
     Endpoint::new(quinn::EndpointConfig::default(), None, socket, Arc::new(quinn::TokioRuntime))
 }
@@ -79,13 +83,12 @@ async fn connect(
     let quic = quic??.ok()?;
     let chain = quic.peer_identity().and_then(|identity| identity.downcast::<Vec<CertificateDer>>().ok());
     let certificate = chain.and_then(|chain| tls::leaf(&chain));
-    let connection = Connection {
-        protocol: Protocol::Http3,
-        peer: quic.remote_address().into(),
-        secure: true,
-        certificate,
-    };
-    let link = Arc::new(Link { quic, session: Session::new(shared, connection, Arc::default(), alt_svc) });
+    let connection = Connection::new(Protocol::Http3, quic.remote_address().into(), true, certificate);
+    let link = Arc::new(Link {
+        quic,
+        broken_streams: 0.into(),
+        session: Session::new(shared, connection, Arc::default(), alt_svc),
+    });
     serve(&link).await;
     if link.quic.close_reason().is_none() {
         link.close(Code::H3_NO_ERROR);
@@ -99,6 +102,7 @@ async fn connect(
 struct Link {
     quic: quinn::Connection,
     session: Arc<Session>,
+    broken_streams: AtomicUsize,
 }
 
 impl Link {
@@ -136,6 +140,9 @@ async fn serve(link: &Arc<Link>) -> Option<()> {
                 } else {
                     next_stream = u64::from(send.id()) + 4;
                     multiplex::start(requests.track_future(request::serve(send, receive, link.clone())));
+                    if link.broken_streams.load(Relaxed) > MAX_BROKEN_STREAMS && requests.close() {
+                        within(stall, control.go_away(next_stream)).await??;
+                    }
                     tokio::task::coop::consume_budget().await;
                 }
             }

@@ -21,7 +21,13 @@ use crate::multiplex::{self, Sink};
 
 const UNEXPECTED: Fault = Fault::Connection(Code::H3_FRAME_UNEXPECTED);
 
-pub async fn serve(send: SendStream, receive: RecvStream, link: Arc<Link>) -> Option<()> {
+pub async fn serve(send: SendStream, receive: RecvStream, link: Arc<Link>) {
+    if respond(send, receive, link.clone()).await.is_none() {
+        link.broken_streams.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+    }
+}
+
+async fn respond(send: SendStream, receive: RecvStream, link: Arc<Link>) -> Option<()> {
     let session = link.session.clone();
     let timeouts = &session.shared.timeouts;
     let mut sink = Outgoing { stream: send, stall: timeouts.stall, reset: Some(Code::H3_INTERNAL_ERROR) };
@@ -87,6 +93,7 @@ impl Incoming {
     async fn next(&mut self) -> Result<Option<Frame<Bytes>>, Fault> {
         let mut trailers = None;
         while self.left == 0 {
+            tokio::task::coop::consume_budget().await;
             match self.frames.header().await? {
                 None => return Ok(trailers),
                 Some(_) if self.has_trailers => return Err(UNEXPECTED),

@@ -51,12 +51,14 @@ impl Target {
         let link = match protocol {
             Protocol::Http1 => Link::Http1,
             Protocol::Http2 => {
-                let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(self.tls(host, "h2").await?)).await?;
+                let (sender, connection) =
+                    http2::handshake(TokioExecutor::new(), TokioIo::new(self.tls(host, "h2").await?)).await?;
                 tokio::spawn(connection);
                 Link::Http2(sender)
             }
             Protocol::Http3 => {
-                let (mut driver, sender) = h3::client::new(h3_quinn::Connection::new(self.quic(host).await?)).await?;
+                let (mut driver, sender) =
+                    h3::client::new(h3_quinn::Connection::new(self.quic(host).await?)).await?;
                 tokio::spawn(async move { driver.wait_idle().await });
                 Link::Http3(sender)
             }
@@ -67,21 +69,30 @@ impl Target {
     pub async fn tls(&self, host: &str, alpn: &str) -> Result<TlsStream<TcpStream>, BoxError> {
         let tcp = TcpStream::connect(self.https).await?;
         tcp.set_nodelay(true)?;
-        Ok(tokio_rustls::TlsConnector::from(self.config(alpn)?).connect(host.to_owned().try_into()?, tcp).await?)
+        Ok(tokio_rustls::TlsConnector::from(self.config(alpn)?)
+            .connect(host.to_owned().try_into()?, tcp)
+            .await?)
     }
 
     pub async fn quic(&self, host: &str) -> Result<quinn::Connection, BoxError> {
         let config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(self.config("h3")?)?));
-        Ok(quinn::Endpoint::client((self.https.ip(), 0).into())?.connect_with(config, self.https, host)?.await?)
+        Ok(quinn::Endpoint::client((self.https.ip(), 0).into())?
+            .connect_with(config, self.https, host)?
+            .await?)
     }
 
     fn config(&self, alpn: &str) -> Result<Arc<rustls::ClientConfig>, BoxError> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(&self.ca)?)?;
-        let builder = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+        let builder =
+            rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+                .with_safe_default_protocol_versions()?
+                .with_root_certificates(roots);
         let mut config = match &self.identity {
-            Some(pem) => builder.with_client_auth_cert(vec![CertificateDer::from_pem_file(pem)?], PrivateKeyDer::from_pem_file(pem)?)?,
+            Some(pem) => builder.with_client_auth_cert(
+                vec![CertificateDer::from_pem_file(pem)?],
+                PrivateKeyDer::from_pem_file(pem)?,
+            )?,
             None => builder.with_no_client_auth(),
         };
         config.alpn_protocols = vec![alpn.into()];
@@ -137,7 +148,8 @@ impl Client {
             Link::Http1 => {
                 *request.uri_mut() = request.uri().path_and_query().unwrap().clone().into();
                 request.headers_mut().insert("host", self.host.parse()?);
-                let (mut sender, connection) = http1::handshake(TokioIo::new(self.target.tls(&self.host, "http/1.1").await?)).await?;
+                let (mut sender, connection) =
+                    http1::handshake(TokioIo::new(self.target.tls(&self.host, "http/1.1").await?)).await?;
                 tokio::spawn(connection);
                 sender.send_request(request).await?.map(Body::new)
             }
@@ -209,19 +221,28 @@ impl Reply {
     /// Asserts that a guest's report on the request has each of these lines.
     pub async fn shows(self, lines: &[&str]) -> String {
         let report = self.text().await;
-        assert!(lines.iter().all(|line| report.lines().any(|seen| seen == *line)), "wanted {lines:?} in:\n{report}");
+        assert!(
+            lines.iter().all(|line| report.lines().any(|seen| seen == *line)),
+            "wanted {lines:?} in:\n{report}"
+        );
         report
     }
 }
 
 /// A body of no declared length.
-pub fn streamed(chunks: impl IntoIterator<Item = Bytes, IntoIter: Send + 'static>, trailers: Option<HeaderMap>) -> Body {
+pub fn streamed(
+    chunks: impl IntoIterator<Item = Bytes, IntoIter: Send + 'static>,
+    trailers: Option<HeaderMap>,
+) -> Body {
     let frames = chunks.into_iter().map(Frame::data).chain(trailers.map(Frame::trailers));
     Body::new(StreamBody::new(stream::iter(frames.map(Ok::<_, Failure>))))
 }
 
 /// A body that sends `first` and then nothing more, without ending.
 pub fn unending(first: &'static str) -> Body {
-    let frames = futures_util::StreamExt::chain(stream::iter([Ok::<_, Failure>(Frame::data(first.into()))]), stream::pending());
+    let frames = futures_util::StreamExt::chain(
+        stream::iter([Ok::<_, Failure>(Frame::data(first.into()))]),
+        stream::pending(),
+    );
     Body::new(StreamBody::new(frames))
 }

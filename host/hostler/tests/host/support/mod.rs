@@ -24,7 +24,9 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 
 /// An app with one component, `main`, which gets every route and has `options`.
 pub fn app(name: &str, guest: &str, options: &str) -> String {
-    format!("name = '{name}'\nroutes = [{{ path = '/{{*rest}}', handler = 'main' }}]\n[components.main]\nwasm = '@{guest}'\n{options}")
+    format!(
+        "name = '{name}'\nroutes = [{{ path = '/{{*rest}}', handler = 'main' }}]\n[components.main]\nwasm = '@{guest}'\n{options}"
+    )
 }
 
 /// What the guests' `/bytes/N` answers.

@@ -55,7 +55,8 @@ impl Scratch {
     }
 
     pub async fn refuses(&self, arguments: &[&str], wanted: &[&str]) {
-        let error = self.run(arguments).await.expect_err(&format!("{arguments:?} should fail with {wanted:?}"));
+        let error =
+            self.run(arguments).await.expect_err(&format!("{arguments:?} should fail with {wanted:?}"));
         assert!(wanted.iter().all(|text| error.contains(text)), "wanted {wanted:?} in:\n{error}");
     }
 }
@@ -93,16 +94,24 @@ impl Host {
 
     pub async fn spawn(scratch: Scratch, command: &mut Command) -> Self {
         let log = fs::File::create(scratch.path("log")).unwrap();
-        let mut child = command.current_dir(scratch.path("")).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let mut child =
+            command.current_dir(scratch.path("")).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let mut address = async |scheme: &str| loop {
-            let line = lines.next_line().await.unwrap().unwrap_or_else(|| panic!("{}", read(&scratch.path("log"))));
-            if let Some(Ok(address)) = line.strip_prefix(&format!("listening on {scheme}://")).map(str::parse::<SocketAddr>) {
+            let line =
+                lines.next_line().await.unwrap().unwrap_or_else(|| panic!("{}", read(&scratch.path("log"))));
+            if let Some(Ok(address)) =
+                line.strip_prefix(&format!("listening on {scheme}://")).map(str::parse::<SocketAddr>)
+            {
                 break address;
             }
         };
         let (http, https) = (address("http").await, address("https").await);
-        Self { target: Target { http, https, ca: scratch.path(".hostler/ca.pem"), identity: None }, scratch, child }
+        Self {
+            target: Target { http, https, ca: scratch.path(".hostler/ca.pem"), identity: None },
+            scratch,
+            child,
+        }
     }
 
     /// One for each protocol, for the first app.
@@ -136,7 +145,15 @@ impl Host {
     /// A figure from /proc/PID/status; memory is in KiB.
     pub fn status(&self, name: &str) -> u64 {
         let status = self.proc("status");
-        status.lines().find_map(|line| line.strip_prefix(name)).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .unwrap()
+            .split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 
     /// In hundredths of a second.
@@ -149,14 +166,25 @@ impl Host {
     }
 
     pub async fn exit(&mut self) -> ExitStatus {
-        tokio::time::timeout(super::ms(20_000), self.child.wait()).await.expect("the server should exit").unwrap()
+        tokio::time::timeout(super::ms(20_000), self.child.wait())
+            .await
+            .expect("the server should exit")
+            .unwrap()
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("server log:\n{}", self.log().lines().filter(|line| !line.starts_with("    |")).take(40).collect::<Vec<_>>().join("\n"));
+            eprintln!(
+                "server log:\n{}",
+                self.log()
+                    .lines()
+                    .filter(|line| !line.starts_with("    |"))
+                    .take(40)
+                    .collect::<Vec<_>>()
+                    .join("\n")
+            );
         }
     }
 }

@@ -43,12 +43,12 @@ pub fn handle(request: Request) -> Result<Response, BoxError> {
         "recurse" => recurse(0).to_string().into(),
         "allocate" => black_box(vec![1u8; (number()? as usize) << 20]).len().to_string().into(),
         "trap-after-head" => {
-            let _writer = partial(&[])?;
+            let _writer = partial("x-late", "1")?;
             sleep(Duration::from_millis(100));
             panic!("the probe gives up late")
         }
         "short" => {
-            Writer::finish(partial(&[("content-length".into(), b"10".into())])?, &[])?;
+            Writer::finish(partial("content-length", "10")?, &Vec::new())?;
             return Err(Error::Closed.into());
         }
         "lie" => {
@@ -64,13 +64,19 @@ pub fn handle(request: Request) -> Result<Response, BoxError> {
             Body::empty()
         }
         "bad-header" => {
-            partial(&[("x-bad".into(), b"a\r\nx-injected: 1".into())])?;
+            partial("x-bad", "a\r\nx-injected: 1")?;
             Body::empty()
         }
         "error" => return Err("a secret reason".into()),
         "denied" => return Err(Error::Denied.into()),
         "copy-headers" => {
-            let added = [("host", "x"), ("connection", "close"), ("hostler-peer", "forged"), ("set-cookie", "a=1"), ("set-cookie", "b=2")];
+            let added = [
+                ("host", "x"),
+                ("connection", "close"),
+                ("hostler-peer", "forged"),
+                ("set-cookie", "a=1"),
+                ("set-cookie", "b=2"),
+            ];
             head = request.headers().iter().fold(head, |head, (name, value)| head.header(name, value));
             head = added.into_iter().fold(head, |head, (name, value)| head.header(name, value));
             Body::empty()
@@ -86,7 +92,8 @@ pub fn handle(request: Request) -> Result<Response, BoxError> {
             Body::empty()
         }
         "reach" => {
-            let (files, socket) = (std::fs::read_dir("/").is_ok(), std::net::TcpListener::bind("127.0.0.1:0").is_ok());
+            let (files, socket) =
+                (std::fs::read_dir("/").is_ok(), std::net::TcpListener::bind("127.0.0.1:0").is_ok());
             format!("files={files} socket={socket} env={:?}", std::env::vars().collect::<Vec<_>>()).into()
         }
         _ => inspect(&request)?.into(),
@@ -94,8 +101,11 @@ pub fn handle(request: Request) -> Result<Response, BoxError> {
     Ok(head.body(body)?)
 }
 
-fn partial(headers: &[(String, Vec<u8>)]) -> Result<Writer, Error> {
-    let writer = streaming::respond(200, headers)?;
+/// Goes straight to the contract, since the `http` crate would refuse a bad field.
+fn partial(name: &str, value: &str) -> Result<Writer, Error> {
+    let lengths = [name, value].map(|text| (text.len() as u32).to_le_bytes());
+    let writer =
+        streaming::respond(200, &[lengths.as_flattened(), name.as_bytes(), value.as_bytes()].concat())?;
     writer.write(b"partial")?;
     Ok(writer)
 }
