@@ -80,6 +80,7 @@ pub fn metered<'a, T>(
         let outcome = work.as_mut().poll(cx);
         let (now, ran) = run.end();
         guest.app.tenant.gate.charge(ran);
+        guest.sandbox.0.ticker.observe(ran);
         if outcome.is_ready() {
             return outcome;
         }

@@ -1,10 +1,10 @@
 //! What operators and manifests can set.
 
-use std::collections::BTreeMap;
-
 use bytesize::ByteSize;
 use hostler_core::Period;
 use serde::Deserialize;
+
+use crate::Settings;
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
@@ -60,6 +60,6 @@ impl Default for Limits {
 pub struct GuestOptions {
     /// By default `Fresh` for `wasi:http` 0.2, whose guests may assume it, and otherwise `Serial`.
     pub reuse: Option<Reuse>,
-    pub env: BTreeMap<String, String>,
+    pub env: Settings,
     pub limits: Limits,
 }

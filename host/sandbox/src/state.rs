@@ -33,7 +33,9 @@ pub struct State {
     pub memory: Memory,
     has_leaked_body: bool,
     console: Arc<Console>,
-    wasi: WasiCtx,
+    /// Made on first use, which for many instances is never.
+    wasi: Option<Box<WasiCtx>>,
+    env: Settings,
     http: WasiHttpCtx,
     hooks: wasi::Hooks,
 }
@@ -42,13 +44,6 @@ impl State {
     /// WASI is all linked, because toolchains import it whether or not they use it, and nothing in it is granted.
     pub fn store(guest: &Guest) -> Store<Self> {
         let console = Console::new(guest.app.log.clone(), guest.name.clone());
-        let mut wasi = WasiCtx::builder();
-        wasi.stdout(console.stream(Kind::Stdout))
-            .stderr(console.stream(Kind::Stderr))
-            .max_random_size(MAX_RANDOM);
-        for (name, value) in &guest.options.env {
-            wasi.env(name, value);
-        }
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(2 * MAX_HEAD);
         let mut table = ResourceTable::new();
@@ -64,7 +59,7 @@ impl State {
             memory,
             has_leaked_body: false,
             console,
-            wasi: wasi.build(),
+            wasi: None, env: guest.options.env.clone(),
             http,
             hooks: wasi::Hooks,
         };
@@ -165,7 +160,12 @@ impl ResourceLimiter for Memory {
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        let ctx = self.wasi.get_or_insert_with(|| {
+            let mut wasi = WasiCtx::builder();
+            wasi.stdout(self.console.stream(Kind::Stdout)).stderr(self.console.stream(Kind::Stderr));
+            wasi.envs(&Vec::from_iter(self.env.iter())).max_random_size(MAX_RANDOM).build().into()
+        });
+        WasiCtxView { ctx, table: &mut self.table }
     }
 }
 

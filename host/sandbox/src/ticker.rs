@@ -1,7 +1,8 @@
 //! Advances the engines' epochs, which is what interrupts a running guest.
 //!
-//! It is an OS thread because a tokio timer would starve behind the very guest that it has to interrupt. It sleeps
-//! when no guest runs, so an idle server uses no CPU.
+//! It is an OS thread because a tokio timer would starve behind the very guest that it has to interrupt. Waking it
+//! every millisecond costs a busy core several percent, so it does that only while some guest runs for that long,
+//! and it sleeps when none runs at all.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
@@ -12,8 +13,13 @@ use parking_lot::Mutex;
 use wasmtime::Engine;
 
 pub const TICK: Duration = Duration::from_millis(1);
-/// A running guest is polled, and so heard from, at least once a tick.
-const QUIET_TICKS: u32 = 100;
+/// While every guest is quick. The first that is not runs for up to this long before it is interrupted.
+const CALM_TICK: Duration = Duration::from_millis(8);
+/// For a guest that is not heard from, because it is inside a long host call or its thread is not scheduled.
+const IDLE_TICK: Duration = Duration::from_millis(500);
+/// How many ticks come at full rate after a long run, and at the calm rate after any.
+const HURRIED_TICKS: u32 = 2000;
+const CALM_TICKS: u32 = 16;
 
 pub struct Ticker {
     shared: Arc<Shared>,
@@ -24,6 +30,7 @@ pub struct Ticker {
 struct Shared {
     engines: Mutex<Vec<Engine>>,
     is_wanted: AtomicBool,
+    saw_long_run: AtomicBool,
 }
 
 impl Ticker {
@@ -45,20 +52,25 @@ impl Ticker {
             self.thread.unpark();
         }
     }
+
+    /// Call it after running a guest.
+    pub fn observe(&self, ran: Duration) {
+        if ran >= TICK * 9 / 10 {
+            self.shared.saw_long_run.store(true, SeqCst);
+        }
+    }
 }
 
 fn run(shared: &Weak<Shared>) {
+    let (mut hurried, mut calm) = (0u32, 0u32);
     while let Some(shared) = shared.upgrade() {
-        // A guest that is inside a long host call, or whose thread is not scheduled, is not heard from. The slow
-        // tick is there for when it comes back.
-        let is_wanted = shared.is_wanted.swap(false, SeqCst);
-        for _ in 0..if is_wanted { QUIET_TICKS } else { 1 } {
-            if is_wanted {
-                thread::sleep(TICK)
-            } else {
-                thread::park_timeout(Duration::from_millis(500))
-            }
-            shared.engines.lock().iter().for_each(Engine::increment_epoch);
+        hurried = if shared.saw_long_run.swap(false, SeqCst) { HURRIED_TICKS } else { hurried.saturating_sub(1) };
+        calm = calm.checked_sub(1).unwrap_or_else(|| if shared.is_wanted.swap(false, SeqCst) { CALM_TICKS } else { 0 });
+        match (hurried, calm) {
+            (0, 0) if !shared.is_wanted.load(SeqCst) => thread::park_timeout(IDLE_TICK),
+            (0, _) => thread::sleep(CALM_TICK),
+            _ => thread::sleep(TICK),
         }
+        shared.engines.lock().iter().for_each(Engine::increment_epoch);
     }
 }

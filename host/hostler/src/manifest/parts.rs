@@ -66,7 +66,7 @@ pub(crate) fn components(
                 .remedy("write it without spaces"));
         }
         let reuse_place = component.reuse.as_ref().map_or(place.clone(), |reuse| text.at(reuse.span()));
-        let env = component.env.into_iter().map(|(name, value)| (name, plain(value.into_inner()))).collect();
+        let env = Arc::new(component.env.into_iter().map(|(name, value)| (name, plain(value.into_inner()))).collect());
         let options =
             GuestOptions { reuse: component.reuse.map(Spanned::into_inner), env, limits: component.limits };
         let wasm = join(folder, component.wasm.get_ref());
