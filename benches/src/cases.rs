@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::servers::Server::{self, Bare, Hostler, Nginx, Wasmtime};
 use crate::servers::{App, Tuning};
+use crate::trials::Trial;
 use crate::workload::Protocol::{self, H1, H2, H3};
 use crate::workload::Workload::{self, Connect, Echo, Kib, Tiny};
 
@@ -83,21 +84,42 @@ impl fmt::Display for Case {
     }
 }
 
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words: Vec<_> = self.words().into_iter().filter(|word| !word.is_empty()).collect();
+        f.write_str(&words.join(" "))
+    }
+}
+
+pub struct Selection {
+    pub cases: Vec<Case>,
+    pub trials: Vec<Trial>,
+}
+
+impl Selection {
+    pub fn names(&self) -> Vec<String> {
+        self.cases.iter().map(Case::to_string).chain(self.trials.iter().map(Trial::to_string)).collect()
+    }
+}
+
 /// Filters of one kind (suites, protocols or workloads) are alternatives; each kind narrows the others.
-pub fn select(filters: &[String]) -> Result<Vec<Case>> {
-    let mut cases = all();
-    let names: Vec<_> = cases.iter().map(Case::words).collect();
+pub fn select(filters: &[String]) -> Result<Selection> {
+    let (mut cases, mut trials) = (all(), Trial::ALL.to_vec());
+    let words = |trial: &Trial| trial.words().map(String::from);
+    let names: Vec<_> = cases.iter().map(Case::words).chain(trials.iter().map(words)).collect();
     for filter in filters {
-        let known = names.iter().any(|words| words.contains(filter));
+        let known = !filter.is_empty() && names.iter().any(|words| words.contains(filter));
         ensure!(known, "no case has the word {filter:?} in its name; --list shows the names");
     }
     for kind in 0..names[0].len() {
         if names.iter().any(|words| filters.contains(&words[kind])) {
             cases.retain(|case| filters.contains(&case.words()[kind]));
+            trials.retain(|trial| filters.contains(&words(trial)[kind]));
         }
     }
-    ensure!(!cases.is_empty(), "no case matches {:?}; --list shows the names", filters.join(" "));
-    Ok(cases)
+    let chosen = cases.len() + trials.len();
+    ensure!(chosen > 0, "no case matches {:?}; --list shows the names", filters.join(" "));
+    Ok(Selection { cases, trials })
 }
 
 fn all() -> Vec<Case> {
@@ -116,12 +138,19 @@ mod tests {
 
     fn names(filters: &str) -> Result<Vec<String>> {
         let filters: Vec<_> = filters.split(' ').map(String::from).collect();
-        Ok(select(&filters)?.iter().map(Case::to_string).collect())
+        Ok(select(&filters)?.names())
     }
 
     #[test]
     fn filters_of_one_kind_widen_and_of_different_kinds_narrow() {
         assert_eq!(names("h2 tiny echo").unwrap(), ["default h2 tiny", "default h2 echo"]);
+    }
+
+    #[test]
+    fn trials_are_chosen_by_the_words_that_they_have() {
+        assert_eq!(names("memory h2 h3").unwrap(), ["memory h2", "memory h3"]);
+        assert_eq!(names("deploy").unwrap(), ["deploy latency", "deploy rollback"]);
+        assert_eq!(names("rollback").unwrap(), ["deploy rollback"]);
     }
 
     #[test]

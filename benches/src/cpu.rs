@@ -50,6 +50,7 @@ pub fn model() -> Option<String> {
     field(&fs::read_to_string("/proc/cpuinfo").ok()?, "model name").map(String::from)
 }
 
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+/// Reads a `name: value` line.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1.trim()))
 }

@@ -1,4 +1,5 @@
-//! Measures the CPU that Hostler and its peers spend on a request. `benches/README.md` gives the method.
+//! Measures the CPU that Hostler and its peers spend on a request, and Hostler's memory and deploys.
+//! `benches/README.md` gives the method.
 
 mod bare;
 mod cases;
@@ -9,6 +10,7 @@ mod report;
 mod rig;
 mod servers;
 mod stats;
+mod trials;
 mod workload;
 
 use std::path::PathBuf;
@@ -24,7 +26,7 @@ use crate::rig::Rig;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Compares the CPU that Hostler and its peers spend on a request
+/// Compares the CPU that Hostler and its peers spend on a request, and measures Hostler's memory and deploys
 #[derive(Parser)]
 #[command(bin_name = "benches/run", args_conflicts_with_subcommands = true)]
 struct Cli {
@@ -72,16 +74,25 @@ async fn run(cli: Cli) -> Result<ExitCode> {
 }
 
 async fn compare(cli: Cli) -> Result<ExitCode> {
-    let cases = cases::select(&cli.filters)?;
+    let chosen = cases::select(&cli.filters)?;
     if cli.list {
-        cases.iter().for_each(|case| println!("{case}"));
+        chosen.names().iter().for_each(|name| println!("{name}"));
         return Ok(ExitCode::SUCCESS);
     }
 
     let rig = Rig::new(cli.hostler)?;
-    let mut report = Report::begin(&rig, &cli.plan);
-    for case in &cases {
+    let mut report = Report::begin(&rig);
+    if !chosen.cases.is_empty() {
+        report.begin_cases(&cli.plan);
+    }
+    for case in &chosen.cases {
         report.add(case, &measure::case(case, &rig, &cli.plan).await);
+    }
+    if !chosen.trials.is_empty() {
+        report.begin_trials(&cli.plan);
+    }
+    for trial in chosen.trials {
+        report.add_trial(trial, trial.run(&rig, &cli.plan).await);
     }
     Ok(report.finish())
 }

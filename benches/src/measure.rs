@@ -18,7 +18,7 @@ pub struct Plan {
     /// How many times each server is measured in each case
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=1000))]
     pub rounds: u64,
-    /// How long one measurement lasts
+    /// How long one measurement lasts; `deploy latency` takes at least 5
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=3600))]
     pub seconds: u64,
 }

@@ -2,12 +2,15 @@
 
 use std::process::ExitCode;
 
+use anyhow::Result;
+
 use crate::cases::Case;
 use crate::cpu;
 use crate::measure::{Outcome, Plan, Run};
 use crate::rig::Rig;
 use crate::servers::Server;
 use crate::stats::Spread;
+use crate::trials::{Finding, Target, Trial};
 
 const COLUMNS: [&str; 8] = [
     "case",
@@ -29,12 +32,15 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn begin(rig: &Rig, plan: &Plan) -> Self {
+    pub fn begin(rig: &Rig) -> Self {
         let model = cpu::model().unwrap_or_else(|| "Unknown CPU".into());
         println!("{model}; servers on core {}, load on core {}.", rig.server_core, rig.load_core);
-        println!("Median (min–max) of {} × {} s, interleaved.\n", plan.rounds, plan.seconds);
-        println!("| {} |\n|---|---|--:|--:|---|--:|--:|--:|", COLUMNS.join(" | "));
         Self::default()
+    }
+
+    pub fn begin_cases(&self, plan: &Plan) {
+        println!("\nMedian (min–max) of {} × {} s, interleaved.\n", plan.rounds, plan.seconds);
+        println!("| {} |\n|---|---|--:|--:|---|--:|--:|--:|", COLUMNS.join(" | "));
     }
 
     /// Takes Hostler's outcome first, then the peers'.
@@ -42,13 +48,42 @@ impl Report {
         for (index, (server, outcome)) in outcomes.iter().enumerate() {
             let name = server.name(case.protocol);
             let ratio = if index == 0 { None } else { ratio(&outcomes[0].1, outcome) };
-            let target = case.target(*server).map(|target| self.judge(target, ratio.as_ref()));
+            let target = case.target(*server).map(|target| {
+                format!("{target}×: {}", self.judge(ratio.as_ref().map(|ratio| ratio.median >= target)))
+            });
             let ratio = ratio.map(|r| format!("{:.2}× ({:.2}–{:.2})", r.median, r.min, r.max));
             let [cpu, rate, busy, failures] = figures(outcome);
             let (ratio, target) = (ratio.unwrap_or_default(), target.unwrap_or_default());
             println!("| {case} | {name} | {cpu} | {ratio} | {target} | {rate} | {busy} | {failures} |");
             self.problems.extend(problem(outcome).map(|problem| format!("{case}, {name}: {problem}")));
         }
+    }
+
+    pub fn begin_trials(&self, plan: &Plan) {
+        println!("\nMedian (min–max) of {} round(s).\n", plan.rounds);
+        println!("| case | figure | result | target | details | failures |\n|---|---|--:|---|---|--:|");
+    }
+
+    pub fn add_trial(&mut self, trial: Trial, outcome: Result<Finding>) {
+        let Target { figure, bound, unit } = trial.target();
+        let (met, [result, details, failures]) = match outcome {
+            Ok(Finding { figure: Spread { median, min, max }, conclusive, details, tallies }) => {
+                let failures = tallies.iter().map(|tally| tally.failures).sum();
+                let cause = tallies.iter().find_map(|tally| tally.cause.as_ref());
+                self.problems
+                    .extend(cause.map(|cause| format!("{trial}: {failures} requests failed: {cause}")));
+                let result = format!("{median:.2}{unit} ({min:.2}–{max:.2})");
+                ((conclusive && failures == 0).then_some(median < bound), [result, details, count(failures)])
+            }
+            Err(error) => {
+                self.problems.push(format!("{trial}: {error:#}"));
+                (None, ["", "", "**broken**"].map(String::from))
+            }
+        };
+        let verdict = self.judge(met);
+        println!(
+            "| {trial} | {figure} | {result} | under {bound}{unit}: {verdict} | {details} | {failures} |"
+        );
     }
 
     /// Fails on a failed request or server. A missed target is a result, so it does not.
@@ -65,14 +100,14 @@ impl Report {
         ExitCode::FAILURE
     }
 
-    fn judge(&mut self, target: f64, ratio: Option<&Spread>) -> String {
-        let (count, verdict) = match ratio {
-            Some(ratio) if ratio.median >= target => (&mut self.met, "met"),
-            Some(_) => (&mut self.missed, "**missed**"),
+    fn judge(&mut self, met: Option<bool>) -> &'static str {
+        let (count, verdict) = match met {
+            Some(true) => (&mut self.met, "met"),
+            Some(false) => (&mut self.missed, "**missed**"),
             None => (&mut self.unjudged, "not measured"),
         };
         *count += 1;
-        format!("{target}×: {verdict}")
+        verdict
     }
 }
 
@@ -102,11 +137,12 @@ fn figures(outcome: &Outcome) -> [String; 4] {
         format!("{:.1} ({:.1}–{:.1})", cpu.median, cpu.min, cpu.max),
         format!("{:.0}", rate.median),
         format!("{:.0}%", busy.median * 100.0),
-        match failures(runs) {
-            0 => "0".into(),
-            count => format!("**{count}**"),
-        },
+        count(failures(runs)),
     ]
+}
+
+fn count(failures: u64) -> String {
+    if failures == 0 { "0".into() } else { format!("**{failures}**") }
 }
 
 fn problem(outcome: &Outcome) -> Option<String> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use bytes::{BufMut, Bytes, BytesMut};
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use quinn::Endpoint;
@@ -18,11 +18,13 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::duplex::Upload;
 use crate::workload::Protocol;
 
 const SERVER_NAME: &str = "localhost";
 
-type H3Sender = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
+type Outgoing = Either<Full<Bytes>, Upload>;
+pub type H3Sender = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
 
 pub struct Client {
     address: SocketAddr,
@@ -106,8 +108,8 @@ fn tls(protocol: Protocol, trusted: CertificateDer<'static>) -> Result<ClientCon
 
 /// A handle on a connection, which closes when its last handle is dropped.
 pub enum Connection {
-    H1(http1::SendRequest<Full<Bytes>>),
-    H2(http2::SendRequest<Full<Bytes>>),
+    H1(http1::SendRequest<Outgoing>),
+    H2(http2::SendRequest<Outgoing>),
     H3(H3Sender),
 }
 
@@ -122,12 +124,13 @@ impl Connection {
     }
 
     pub async fn send(&mut self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        let whole = |body| Either::Left(Full::new(body));
         let response = match self {
             Self::H1(sender) => {
                 sender.ready().await?;
-                sender.send_request(request.map(Full::new)).await?
+                sender.send_request(request.map(whole)).await?
             }
-            Self::H2(sender) => sender.send_request(request.map(Full::new)).await?,
+            Self::H2(sender) => sender.send_request(request.map(whole)).await?,
             Self::H3(sender) => return send_h3(sender, request).await,
         };
         let (head, body) = response.into_parts();

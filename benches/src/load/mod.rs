@@ -1,16 +1,22 @@
-//! Load generators: wrk for H1, h2load for H2, and a built-in one for what they cannot do.
+//! Load generators: wrk for H1, h2load for H2, and built-in ones for what they cannot do.
 
 mod builtin;
 mod client;
+pub mod duplex;
 mod h2load;
+pub mod paced;
 mod wrk;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use http::header::HOST;
+use http::{Request, StatusCode};
 use tokio::process::Command;
 
+use self::client::Client;
 use crate::rig::Rig;
 use crate::workload::{Protocol, Workload};
 
@@ -77,11 +83,21 @@ pub async fn check(load: Load, rig: &Rig) -> Result<()> {
     }
 }
 
+/// The body of one `GET /` on H1.
+pub async fn get_root(address: SocketAddr, rig: &Rig) -> Result<Bytes> {
+    let client = Client::new(Protocol::H1, address, rig.certificate.clone())?;
+    let request = Request::get("/").header(HOST, address.to_string()).body(Bytes::new())?;
+    let ask = async { client.connect().await?.send(request).await };
+    let response = tokio::time::timeout(GRACE, ask).await.context("the server stopped answering")??;
+    ensure!(response.status() == StatusCode::OK, "the status is {}", response.status());
+    Ok(response.into_body())
+}
+
 async fn bounded(load: Load, run: impl Future<Output = Result<Tally>>) -> Result<Tally> {
     tokio::time::timeout(load.duration + GRACE, run).await.context("the server stopped answering")?
 }
 
-async fn output_of(command: &mut Command) -> Result<String> {
+pub async fn output_of(command: &mut Command) -> Result<String> {
     let name = command.as_std().get_program().display().to_string();
     let output = command.kill_on_drop(true).output().await;
     let output = output.with_context(|| format!("cannot run {name}; is it installed?"))?;

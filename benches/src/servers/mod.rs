@@ -18,6 +18,8 @@ use crate::rig::Rig;
 use crate::workload::{Protocol, Workload};
 
 const ANY_PORT: &str = "127.0.0.1:0";
+pub const EXAMPLE_GUEST: &str = "examples/bench/bench.wasm";
+pub const LARGE_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_large.wasm";
 const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
 const P3_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p3.wasm";
 
@@ -54,7 +56,7 @@ impl Server {
     pub async fn start(self, case: &Case, rig: &Rig) -> Result<Option<Process>> {
         let launch = |program: &Path| Launch::new(program, case.protocol, rig);
         let process = match (self, &rig.wasmtime, &rig.nginx) {
-            (Self::Hostler(app), ..) => hostler::start(launch(&rig.hostler)?, app, rig).await,
+            (Self::Hostler(app), ..) => start_hostler(app, case.protocol, rig).await,
             (Self::Bare, ..) => start_bare(launch(&std::env::current_exe()?)?, case.protocol, rig).await,
             (Self::Wasmtime(tuning), Some(program), _) => wasmtime::start(launch(program)?, tuning).await,
             (Self::Nginx, _, Some(program)) => nginx::start(launch(program)?, case, rig).await,
@@ -64,12 +66,16 @@ impl Server {
     }
 }
 
+pub async fn start_hostler(app: App, protocol: Protocol, rig: &Rig) -> Result<Process> {
+    hostler::start(Launch::new(&rig.hostler, protocol, rig)?, app, rig).await
+}
+
 async fn start_bare(mut launch: Launch, protocol: Protocol, rig: &Rig) -> Result<Process> {
     launch.command.args(["bare", protocol.name()]);
     launch.command.arg("--cert").arg(&rig.cert_file).arg("--key").arg(&rig.key_file);
     launch.until_announced().await
 }
 
-fn in_repository(path: &str) -> PathBuf {
+pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }

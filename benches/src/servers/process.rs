@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use crate::workload::Protocol;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// Output goes to a file, because a full pipe would stall the server.
 const LOG: &str = "output.log";
+pub const STATE: &str = "state";
 
 /// A server that waits for its arguments and files.
 pub struct Launch {
@@ -78,6 +79,11 @@ pub struct Process {
 impl Process {
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Hostler's `--state` folder.
+    pub fn state(&self) -> PathBuf {
+        self.folder.path().join(STATE)
     }
 
     pub fn ensure_alive(&mut self) -> Result<()> {
