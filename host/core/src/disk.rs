@@ -20,3 +20,8 @@ pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
     file.persist(path)?;
     File::open(dir)?.sync_all()
 }
+
+/// The name that content is stored and cached under: its SHA-256, in hex.
+pub fn digest(content: &[u8]) -> String {
+    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(content))
+}

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::try_join_all;
 use hostler_core::Handler;
 use hostler_sandbox::{App, Code, Guest, Placement, Sandbox};
 use tower::Layer as _;
@@ -21,16 +23,15 @@ pub(crate) async fn compile(
     components: &BTreeMap<String, Component>,
     files: &dyn Files,
 ) -> Result<Codes, Problem> {
-    let mut codes = Codes::new();
-    for (name, component) in components {
-        let (sandbox, wasm) = (sandbox.clone(), component.read(files)?);
-        let loaded = tokio::task::spawn_blocking(move || sandbox.load(&wasm)).await.map_err(Problem::of)?;
-        codes.insert(
+    let load = async |(name, component): (&String, &Component)| {
+        let code = sandbox.load(component.read(files)?).await;
+        Ok::<_, Problem>((
             name.clone(),
-            loaded.map_err(|error| component.place.blame(&files.name(&component.wasm), error))?,
-        );
-    }
-    Ok(codes)
+            code.map_err(|error| component.place.blame(&files.name(&component.wasm), error))?,
+        ))
+    };
+    let loads: Vec<_> = components.iter().map(|component| load(component).boxed()).collect();
+    Ok(try_join_all(loads).await?.into_iter().collect())
 }
 
 /// A handler, and the most slots that one request to it can need.

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hostler_sandbox::{PoolOptions, Settings};
+use hostler_sandbox::{CompileOptions, PoolOptions, Settings};
 use hostler_transport::{Address, Limits, Timeouts, TlsOptions};
 use serde::Deserialize;
 
@@ -28,6 +28,9 @@ pub struct Config {
     pub limits: Limits,
     pub timeouts: Timeouts,
     pub pool: PoolOptions,
+    pub compile: CompileOptions,
+    /// Where the admin API also listens, over TLS and for holders of a token. By default, nowhere.
+    pub admin: Option<Address>,
     layers: schema::Layers,
     components: schema::Components,
     config: schema::Values,
@@ -38,7 +41,8 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         let local = |port| vec![Address::Ip(SocketAddr::from(([127, 0, 0, 1], port)))];
-        let (workers, tls, limits, timeouts, pool, layers, components, config, file) = Default::default();
+        let (workers, tls, limits, timeouts, pool, compile, admin, layers, components, config, file) =
+            Default::default();
         let state = ".hostler".into();
         Self {
             http: local(8080),
@@ -49,6 +53,8 @@ impl Default for Config {
             limits,
             timeouts,
             pool,
+            compile,
+            admin,
             layers,
             components,
             config,
@@ -59,7 +65,7 @@ impl Default for Config {
 
 /// The layers around every app, and what they are made of.
 #[derive(Default)]
-pub(crate) struct Shell {
+pub(crate) struct ServerLayers {
     pub layers: Vec<Arc<Layer>>,
     pub components: BTreeMap<String, Component>,
     pub config: Settings,
@@ -93,8 +99,8 @@ impl Config {
         Ok(config)
     }
 
-    pub(crate) fn take_shell(&mut self) -> Result<Shell, Problem> {
-        let Some((text, folder)) = &self.file else { return Ok(Shell::default()) };
+    pub(crate) fn take_layers(&mut self) -> Result<ServerLayers, Problem> {
+        let Some((text, folder)) = &self.file else { return Ok(ServerLayers::default()) };
         let mut components = BTreeMap::new();
         parts::components(
             text,
@@ -103,7 +109,25 @@ impl Config {
             &mut components,
         )?;
         let layers = parts::layers(text, std::mem::take(&mut self.layers))?;
-        Ok(Shell { layers, components, config: parts::config(text, std::mem::take(&mut self.config))? })
+        Ok(ServerLayers {
+            layers,
+            components,
+            config: parts::config(text, std::mem::take(&mut self.config))?,
+        })
+    }
+
+    /// The keys that differ from `running` and that only a restart applies.
+    pub(crate) fn needs_restart(&self, running: &Self) -> Vec<&'static str> {
+        let differences = [
+            ("http", self.http != running.http),
+            ("https", self.https != running.https),
+            ("admin", self.admin != running.admin),
+            ("state", self.state != running.state),
+            ("workers", self.workers != running.workers),
+            ("pool", self.pool != running.pool),
+            ("compile", self.compile != running.compile),
+        ];
+        differences.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
     }
 
     /// Points at the line that has `value`, if it came from the file.
@@ -120,7 +144,7 @@ impl Config {
 pub(crate) struct Disk;
 
 impl Files for Disk {
-    fn read(&self, path: &str, limit: bytesize::ByteSize) -> std::io::Result<Vec<u8>> {
+    fn read(&self, path: &str, limit: bytesize::ByteSize) -> std::io::Result<bytes::Bytes> {
         files::read(Path::new(path), limit)
     }
 }

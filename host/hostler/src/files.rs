@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use bytesize::ByteSize;
 
 use crate::Problem;
@@ -13,7 +14,7 @@ pub const MANIFEST: &str = "hostler.toml";
 
 /// An app's files, by the paths that its manifests use.
 pub trait Files: Send + Sync {
-    fn read(&self, path: &str, limit: ByteSize) -> io::Result<Vec<u8>>;
+    fn read(&self, path: &str, limit: ByteSize) -> io::Result<Bytes>;
 
     /// What to call the file in a message.
     fn name(&self, path: &str) -> String {
@@ -65,7 +66,7 @@ fn implied(component: &Path) -> String {
 }
 
 impl Files for Folder {
-    fn read(&self, path: &str, limit: ByteSize) -> io::Result<Vec<u8>> {
+    fn read(&self, path: &str, limit: ByteSize) -> io::Result<Bytes> {
         match (path, &self.manifest) {
             (MANIFEST, Origin::Implied(text)) => Ok(text.clone().into()),
             (MANIFEST, Origin::File(file)) => read(file, limit),
@@ -82,9 +83,13 @@ impl Files for Folder {
     }
 }
 
-pub(crate) fn read(path: &Path, limit: ByteSize) -> io::Result<Vec<u8>> {
+pub(crate) fn read(path: &Path, limit: ByteSize) -> io::Result<Bytes> {
     let mut content = Vec::new();
     File::open(path)?.take(limit.as_u64() + 1).read_to_end(&mut content)?;
+    bounded(content.into(), limit)
+}
+
+pub(crate) fn bounded(content: Bytes, limit: ByteSize) -> io::Result<Bytes> {
     match content.len() as u64 > limit.as_u64() {
         true => Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {limit}"))),
         false => Ok(content),

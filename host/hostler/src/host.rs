@@ -1,48 +1,31 @@
 //! The host: apps in, one handler out, and listeners in front of it.
 
 use std::collections::HashMap;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use hostler_core::log::Log;
-use hostler_core::{Cause, Handler, path};
+use hostler_core::{Handler, path};
 use hostler_sandbox::{App, Sandbox, Tenant};
 use hostler_transport::{Address, Listeners, Server, Tls};
 use parking_lot::Mutex;
 
-use crate::chain::{self, Cast, Chain, Codes};
-use crate::config::{Disk, Shell};
 use crate::manifest::Manifest;
 use crate::sites::Sites;
-use crate::{Config, Folder, Natives, Problem, Version, router};
-
-/// What every version of every app is built on.
-pub(crate) struct Stage {
-    pub sandbox: Sandbox,
-    pub natives: Natives,
-    shell: Shell,
-    shell_codes: Codes,
-}
-
-impl Stage {
-    /// Puts the server's layers around an app. Each app gets its own instances of them, and they read the operator's
-    /// `[config]`, never the app's.
-    pub fn wrap(&self, app: &App, inner: Chain) -> Result<Handler, Problem> {
-        Ok(self.cast(app)?.wrap(&self.shell.layers, inner)?.handler)
-    }
-
-    fn cast(&self, app: &App) -> Result<Cast<'_>, Problem> {
-        let app = App { config: self.shell.config.clone(), ..app.clone() };
-        Cast::new(&self.sandbox, &self.natives, &app, &self.shell.components, &self.shell_codes)
-    }
-}
+use crate::stage::{Shell, Stage};
+use crate::table::Table;
+use crate::{Config, Files, Folder, Natives, Problem, Version};
 
 pub struct Host {
-    config: Config,
-    stage: Stage,
+    pub(crate) config: Config,
+    pub(crate) stage: Stage,
+    /// Held from checking a change until it is published.
+    pub(crate) table: tokio::sync::Mutex<Table>,
     sites: Arc<ArcSwap<Sites>>,
     tenants: Mutex<HashMap<String, Arc<Tenant>>>,
+    tls: OnceLock<Tls>,
+    listening: OnceLock<Vec<Listening>>,
 }
 
 impl Host {
@@ -56,38 +39,73 @@ impl Host {
         Self::start(config, natives, None).await
     }
 
-    async fn start(
-        mut config: Config,
-        natives: Natives,
-        cache: Option<std::path::PathBuf>,
-    ) -> Result<Self, Problem> {
-        let sandbox = Sandbox::new(config.pool.clone(), cache).map_err(Problem::of)?;
-        let shell = config.take_shell()?;
-        let shell_codes = chain::compile(&sandbox, &shell.components, &Disk).await?;
-        let stage = Stage { sandbox, natives, shell, shell_codes };
-        let server = App { tenant: Tenant::new(), log: Arc::new(Log::new("-")), config: Default::default() };
-        stage.cast(&server)?.warm().await?;
-        let nobody = stage.wrap(&server, Chain { handler: router::refusal(Cause::NotFound), slots: 0 })?;
-        Ok(Self {
-            config,
-            stage,
-            sites: Arc::new(ArcSwap::from_pointee(Sites::new(nobody))),
-            tenants: Mutex::default(),
-        })
+    async fn start(mut config: Config, natives: Natives, cache: Option<PathBuf>) -> Result<Self, Problem> {
+        let sandbox =
+            Sandbox::new(config.pool.clone(), config.compile.clone(), cache).map_err(Problem::of)?;
+        let stage = Stage { sandbox, natives };
+        let table = Table::new(Shell::build(&stage, &mut config).await?);
+        let (tenants, tls, listening) = Default::default();
+        let sites = Arc::new(ArcSwap::new(table.sites.clone()));
+        Ok(Self { config, stage, sites, table: table.into(), tenants, tls, listening })
     }
 
-    /// Compiles the app at `path` and starts to answer for it. See [`Folder::open`] for what `path` may be.
+    /// Compiles the app at `path` and starts to answer for it, in the place of any app with its name. Nothing is stored;
+    /// for that, see [`Control`](crate::Control). [`Folder::open`] says what `path` may be.
     pub async fn load(&self, path: impl AsRef<Path>) -> Result<Arc<Version>, Problem> {
         let folder = Folder::open(path.as_ref())?;
         let manifest = Manifest::load(&folder)?;
-        let tenant = self.tenants.lock().entry(manifest.tenant.clone()).or_insert_with(Tenant::new).clone();
-        let app = App { tenant, log: Arc::new(Log::new(&manifest.name)), config: manifest.config.clone() };
-        let version = Version::build(&self.stage, &app, manifest, &folder).await?;
-        let _one_at_a_time = self.tenants.lock();
-        let mut sites = Sites::clone(&self.sites.load());
-        sites.add(&version.manifest, &version.handler)?;
-        self.sites.store(sites.into());
+        let log = Arc::new(Log::new(&manifest.name));
+        let version = self.build(manifest, &folder, log).await?;
+        let mut table = self.table.lock().await;
+        let next = table.with(&self.stage, version.clone().into())?;
+        self.publish(&mut table, next);
         Ok(version)
+    }
+
+    pub(crate) async fn build(
+        &self,
+        manifest: Manifest,
+        files: &dyn Files,
+        log: Arc<Log>,
+    ) -> Result<Arc<Version>, Problem> {
+        let tenant = self.tenants.lock().entry(manifest.tenant.clone()).or_insert_with(Tenant::new).clone();
+        let app = App { tenant, log, config: manifest.config.clone() };
+        Version::build(&self.stage, &app, manifest, files).await
+    }
+
+    pub(crate) fn publish(&self, table: &mut Table, next: Table) {
+        self.sites.store(next.sites.clone());
+        let retired = std::mem::replace(table, next);
+        // Unmapping a version's code and instances is too slow for a worker.
+        tokio::task::spawn_blocking(move || drop(retired));
+    }
+
+    /// Applies new certificates, limits, timeouts and server layers: all of them, or none. Open connections keep their
+    /// limits. Returns the keys that changed and that only a restart applies.
+    pub async fn reload(&self, mut config: Config, server: &Server) -> Result<Vec<&'static str>, Problem> {
+        let tls = self
+            .tls
+            .get()
+            .map(|_| Tls::new(&config.tls, &self.config.state))
+            .transpose()
+            .map_err(Problem::of)?;
+        let shell = Shell::build(&self.stage, &mut config).await?;
+        let mut table = self.table.lock().await;
+        let next = table.rewrapped(&self.stage, shell)?;
+        self.publish(&mut table, next);
+        if let Some((current, new)) = self.tls.get().zip(tls) {
+            current.replace(&new);
+        }
+        server.reconfigure(config.limits.clone(), config.timeouts.clone());
+        Ok(config.needs_restart(&self.config))
+    }
+
+    pub(crate) fn tls(&self) -> Result<&Tls, Problem> {
+        if let Some(tls) = self.tls.get() {
+            return Ok(tls);
+        }
+        let tls = Tls::new(&self.config.tls, &self.config.state).map_err(Problem::of)?;
+        Ok(self.tls.get_or_init(|| tls))
     }
 
     /// Every app as one tower service, to call without a socket.
@@ -107,15 +125,9 @@ impl Host {
     pub fn listen(&self) -> Result<Bound<'_>, Problem> {
         let config = &self.config;
         let is_on = |address: &&Address| **address != Address::Off;
-        let tls = config
-            .https
-            .iter()
-            .find(is_on)
-            .map(|_| Tls::new(&config.tls, &config.state))
-            .transpose()
-            .map_err(Problem::of)?;
+        let tls = config.https.iter().find(is_on).map(|_| self.tls()).transpose()?;
         let plain = config.http.iter().filter(is_on).map(|address| (address, None));
-        let secure = config.https.iter().filter(is_on).map(|address| (address, tls.as_ref()));
+        let secure = config.https.iter().filter(is_on).map(|address| (address, tls));
         let mut bound = Bound { host: self, listeners: Listeners::new(), addresses: Vec::new() };
         for (address, tls) in plain.chain(secure) {
             let real = bound
@@ -129,11 +141,13 @@ impl Host {
                 Problem::new("there is nothing to listen on").remedy("give --http or --https an address")
             );
         }
+        self.listening.get_or_init(|| bound.addresses.clone());
         Ok(bound)
     }
 
     /// Where clients reach an app, through the first IP listener of each scheme.
-    pub fn urls(&self, app: &str, listening: &[Listening]) -> Vec<String> {
+    pub fn urls(&self, app: &str) -> Vec<String> {
+        let listening = self.listening.get().map_or(&[][..], Vec::as_slice);
         let first = |is_secure| {
             listening.iter().find(|it| it.is_secure == is_secure && matches!(it.address, Address::Ip(_)))
         };

@@ -14,8 +14,11 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod admin;
+mod bundle;
 mod chain;
 mod config;
+mod control;
 mod files;
 mod host;
 pub mod manifest;
@@ -23,9 +26,13 @@ mod natives;
 mod problem;
 mod router;
 mod sites;
+mod stage;
+mod table;
 mod version;
 
+pub use bundle::Bundle;
 pub use config::Config;
+pub use control::{Control, Origin, Report};
 pub use files::{Files, Folder};
 pub use host::{Bound, Host, Listening};
 pub use hostler_core::{Body, Cause, Facts, Failure, Handler, Period, Request, Response, Tunnel};

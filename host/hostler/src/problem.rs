@@ -8,6 +8,7 @@ use codespan_reporting::diagnostic::{Diagnostic, Label};
 use codespan_reporting::files::SimpleFile;
 use codespan_reporting::term;
 use hostler_sandbox::LoadError;
+use http::StatusCode;
 use serde::de::DeserializeOwned;
 
 /// A file that a person wrote.
@@ -18,9 +19,9 @@ pub(crate) struct Text {
 }
 
 impl Text {
-    pub fn new(name: String, bytes: Vec<u8>) -> Result<Arc<Self>, Problem> {
+    pub fn new(name: String, bytes: bytes::Bytes) -> Result<Arc<Self>, Problem> {
         let not_text = |_| Problem::new(format!("{name} is not UTF-8 text")).remedy("save it as UTF-8");
-        let content = String::from_utf8(bytes).map_err(not_text)?;
+        let content = String::from_utf8(bytes.into()).map_err(not_text)?;
         Ok(Arc::new(Self { name, content }))
     }
 
@@ -62,15 +63,21 @@ pub struct Problem {
     message: String,
     place: Option<Place>,
     remedy: Option<String>,
+    /// What the admin API answers with.
+    pub(crate) status: StatusCode,
 }
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), place: None, remedy: None }
+        Self { message: message.into(), place: None, remedy: None, status: StatusCode::UNPROCESSABLE_ENTITY }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub(crate) fn status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
     }
 
     /// For an error that names its own file and remedy.
@@ -103,6 +110,18 @@ impl fmt::Debug for Problem {
 }
 
 impl std::error::Error for Problem {}
+
+impl From<hostler_store::Error> for Problem {
+    fn from(error: hostler_store::Error) -> Self {
+        let remedy = match error {
+            hostler_store::Error::TooNew(_) => {
+                "run the newer Hostler that wrote it, or choose another --state"
+            }
+            _ => "nothing was changed; check that the state folder is writable and its disk has room",
+        };
+        Self::of(error).remedy(remedy).status(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+}
 
 /// `"a", "b" and "c"`, or `none`.
 pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {

@@ -7,16 +7,18 @@ use hostler_core::Handler;
 use hostler_sandbox::{App, Shape};
 
 use crate::chain::{self, Cast, Chain};
-use crate::host::Stage;
 use crate::manifest::{Manifest, Target};
 use crate::router::Router;
+use crate::stage::Stage;
 use crate::{Files, Problem};
 
 pub struct Version {
     pub manifest: Manifest,
     /// What each component turned out to be.
     pub shapes: BTreeMap<String, Shape>,
-    pub(crate) handler: Handler,
+    pub(crate) app: App,
+    /// Without the server's layers, which can change while the version stays.
+    pub(crate) chain: Chain,
 }
 
 impl Version {
@@ -44,10 +46,10 @@ impl Version {
             router.add(route, &counted(cast.wrap(&route.layers, cast.handler(&route.target)?)?))?;
         }
         let routed = Chain { handler: Handler::from_fn(move |request| router.route(request)), slots };
-        let handler = stage.wrap(app, cast.wrap(&manifest.layers, routed)?)?;
+        let chain = cast.wrap(&manifest.layers, routed)?;
         cast.warm().await?;
 
         let shapes = codes.iter().map(|(name, code)| (name.clone(), code.shape.clone())).collect();
-        Ok(Arc::new(Self { manifest, shapes, handler }))
+        Ok(Arc::new(Self { manifest, shapes, app: app.clone(), chain }))
     }
 }

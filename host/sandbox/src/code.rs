@@ -1,15 +1,15 @@
 //! From a component's bytes to linked machine code, through the cache.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
+use bytes::Bytes;
 use hostler_core::disk;
-use sha2::{Digest, Sha256};
-use wasmtime::Engine;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
-use crate::engine::{MAX_SLOTS_PER_INSTANCE, MEMORIES_PER_SLOT, TABLES_PER_SLOT};
+use crate::engine::{MAX_SLOTS_PER_INSTANCE, MEMORIES_PER_SLOT, Runtime, TABLES_PER_SLOT};
 use crate::state::State;
 use crate::{Contract, Sandbox, Shape};
 
@@ -38,15 +38,105 @@ pub struct Code {
 }
 
 impl Sandbox {
-    /// Compiles a component, or maps it from the cache. It blocks, for seconds if the component is large.
-    pub fn load(&self, wasm: &[u8]) -> Result<Arc<Code>, LoadError> {
-        let shape = Shape::of(wasm)?;
-        let is_concurrent = shape.needs_concurrency();
-        let runtime =
-            self.0.runtime(is_concurrent).map_err(|error| LoadError::new(error, "lower pool.instances"))?;
-        let component = compile(&runtime.engine, wasm, self.0.cache.as_deref())?;
+    /// Shares the code if it is loaded, maps it if it is cached, and otherwise compiles it.
+    pub async fn load(&self, wasm: Bytes) -> Result<Arc<Code>, LoadError> {
+        let (sandbox, bytes) = (self.clone(), wasm.clone());
+        let source = Arc::new(blocking(move || Source::new(sandbox, &bytes)).await?);
+        let find = async || {
+            let source = source.clone();
+            blocking(move || source.find()).await
+        };
+        if let Some(code) = find().await? {
+            return Ok(code);
+        }
+        let _turn = self.0.compiler.turn().await;
+        // Another deploy may have compiled it during the wait.
+        if let Some(code) = find().await? {
+            return Ok(code);
+        }
+        let started = Instant::now();
+        let compiled = self.0.compiler.compile(&source.runtime.engine, wasm).await?;
+        tracing::info!("compiled {} in {:.1?}", &source.digest[..12], started.elapsed());
+        blocking(move || source.adopt(&compiled)).await
+    }
 
-        let pre = runtime.linker.instantiate_pre(&component).map_err(|error| {
+    /// Deletes the cached code of the components with these digests. It blocks.
+    pub fn forget(&self, digests: &[String]) {
+        for folder in self.0.cache.iter().flat_map(std::fs::read_dir).flatten().flatten() {
+            digests.iter().for_each(|digest| _ = std::fs::remove_file(folder.path().join(digest)));
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, LoadError> + Send + 'static,
+) -> Result<T, LoadError> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| LoadError::new(error.to_string(), "report this as a bug"))?
+}
+
+/// A component on its way to being code. Every method blocks.
+struct Source {
+    sandbox: Sandbox,
+    shape: Shape,
+    digest: String,
+    runtime: Arc<Runtime>,
+    /// One folder for each combination of wasmtime, settings and CPU, and in it one file for each component.
+    cached: Option<PathBuf>,
+}
+
+#[expect(unsafe_code, reason = "wasmtime cannot verify machine code")]
+impl Source {
+    fn new(sandbox: Sandbox, wasm: &[u8]) -> Result<Self, LoadError> {
+        let (shape, digest) = (Shape::of(wasm)?, disk::digest(wasm));
+        let runtime = sandbox
+            .0
+            .runtime(shape.needs_concurrency())
+            .map_err(|error| LoadError::new(error, "lower pool.instances"))?;
+        let mut compatibility = DefaultHasher::new();
+        runtime.engine.precompile_compatibility_hash().hash(&mut compatibility);
+        let cached = sandbox
+            .0
+            .cache
+            .as_ref()
+            .map(|cache| cache.join(format!("{:016x}", compatibility.finish())).join(&digest));
+        Ok(Self { sandbox, shape, digest, runtime, cached })
+    }
+
+    fn find(&self) -> Result<Option<Arc<Code>>, LoadError> {
+        if let Some(code) = self.sandbox.0.loaded.lock().get(&self.digest).and_then(Weak::upgrade) {
+            return Ok(Some(code));
+        }
+        // SAFETY: only this host writes the cache, in a folder that only its owner can enter, and a file appears there
+        // whole, by rename, and is never changed afterwards.
+        let mapped = self
+            .cached
+            .as_ref()
+            .and_then(|file| unsafe { Component::deserialize_file(&self.runtime.engine, file) }.ok());
+        mapped.map(|component| self.link(&component)).transpose()
+    }
+
+    fn adopt(&self, compiled: &[u8]) -> Result<Arc<Code>, LoadError> {
+        if let Some(file) = &self.cached
+            && let Err(error) = disk::write(file, compiled)
+        {
+            tracing::warn!("cannot write {}, so the next start will compile again: {error}", file.display());
+        }
+        // Mapped code is better than a copy, because the system can drop its pages.
+        if let Some(code) = self.find()? {
+            return Ok(code);
+        }
+        // SAFETY: these bytes come straight from this host's own compiler.
+        let component = unsafe { Component::deserialize(&self.runtime.engine, compiled) };
+        let mismatch =
+            |error| LoadError::new(format!("{error:#}"), "the compiler must be the same build as the server");
+        self.link(&component.map_err(mismatch)?)
+    }
+
+    fn link(&self, component: &Component) -> Result<Arc<Code>, LoadError> {
+        let (runtime, shape) = (&self.runtime, self.shape.clone());
+        let pre = runtime.linker.instantiate_pre(component).map_err(|error| {
             let remedy = "a guest may import WASI 0.2.x and 0.3.x, wasi:config and hostler:http 0.1.x; remove the \
                           import, or compose the component with one that provides it";
             LoadError::new(format!("{error:#}"), remedy)
@@ -80,39 +170,19 @@ impl Sandbox {
         let handler = function(&shape.handler, "handle")?;
         let middleware =
             function(&shape.middleware, if shape.contract == Contract::Value { "call" } else { "handle" })?;
-        Ok(Arc::new(Code { shape, weight, pre, handler, middleware, is_concurrent }))
+        let code = Arc::new(Code {
+            is_concurrent: shape.needs_concurrency(),
+            shape,
+            weight,
+            pre,
+            handler,
+            middleware,
+        });
+        let mut loaded = self.sandbox.0.loaded.lock();
+        if loaded.len() == loaded.capacity() {
+            loaded.retain(|_, code| code.strong_count() > 0);
+        }
+        loaded.insert(self.digest.clone(), Arc::downgrade(&code));
+        Ok(code)
     }
-}
-
-fn compile(engine: &Engine, wasm: &[u8], cache: Option<&Path>) -> Result<Component, LoadError> {
-    let entry = cache.map(|cache| cache_entry(cache, engine, wasm));
-    if let Some(cached) = entry.as_deref().and_then(|entry| map(engine, entry).ok()) {
-        return Ok(cached);
-    }
-    let component = Component::from_binary(engine, wasm).map_err(|error| {
-        LoadError::new(
-            format!("the component does not compile: {error:#}"),
-            "build it again with a current toolchain",
-        )
-    })?;
-    if let Some(entry) = entry
-        && let Err(error) = component.serialize().and_then(|code| Ok(disk::write(&entry, &code)?))
-    {
-        tracing::warn!("cannot write {}, so the next start will compile again: {error}", entry.display());
-    }
-    Ok(component)
-}
-
-/// One folder for each combination of wasmtime, settings and CPU, and in it one file for each component.
-fn cache_entry(cache: &Path, engine: &Engine, wasm: &[u8]) -> PathBuf {
-    let mut compatibility = DefaultHasher::new();
-    engine.precompile_compatibility_hash().hash(&mut compatibility);
-    cache.join(format!("{:016x}", compatibility.finish())).join(hex::encode(Sha256::digest(wasm)))
-}
-
-#[expect(unsafe_code, reason = "wasmtime cannot verify machine code")]
-fn map(engine: &Engine, entry: &Path) -> wasmtime::Result<Component> {
-    // SAFETY: only this host writes the cache, in a folder that only its owner can enter, and a file appears there
-    // whole, by rename, and is never changed afterwards.
-    unsafe { Component::deserialize_file(engine, entry) }
 }

@@ -1,15 +1,18 @@
 //! The process-wide part: wasmtime's engines, what guests may import, and the room for instances.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
+use parking_lot::Mutex;
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
+use crate::compiler::Compiler;
 use crate::pool::Slots;
 use crate::state::State;
 use crate::ticker::Ticker;
-use crate::{PoolOptions, value, wasi};
+use crate::{Code, CompileOptions, PoolOptions, value, wasi};
 
 /// What one slot of the pool holds. A component that needs more takes several slots.
 pub(crate) const MEMORIES_PER_SLOT: u32 = 1;
@@ -26,6 +29,9 @@ pub struct Sandbox(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub options: PoolOptions,
     pub cache: Option<PathBuf>,
+    pub compiler: Compiler,
+    /// By digest, for as long as a guest uses it.
+    pub loaded: Mutex<HashMap<String, Weak<Code>>>,
     pub ticker: Ticker,
     pub slots: Arc<Slots>,
     /// The machine would not reserve address space for a pool.
@@ -42,7 +48,11 @@ pub(crate) struct Runtime {
 
 impl Sandbox {
     /// Compiled code is kept in `cache`. Whoever can write there can run native code in this process.
-    pub fn new(options: PoolOptions, cache: Option<PathBuf>) -> std::io::Result<Self> {
+    pub fn new(
+        options: PoolOptions,
+        compile: CompileOptions,
+        cache: Option<PathBuf>,
+    ) -> std::io::Result<Self> {
         let slots = u32::from(options.instances.get());
         let (plain, is_compact) = match Runtime::new(false, Some(slots)) {
             Ok(pooled) => (pooled, false),
@@ -64,6 +74,8 @@ impl Sandbox {
         Ok(Self(Arc::new(Shared {
             options,
             cache,
+            compiler: Compiler::new(compile, is_compact),
+            loaded: Mutex::default(),
             ticker,
             slots,
             is_compact,

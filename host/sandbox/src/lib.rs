@@ -6,6 +6,7 @@
 mod admission;
 mod call;
 mod code;
+mod compiler;
 mod console;
 mod current;
 mod engine;
@@ -22,6 +23,7 @@ mod value;
 mod wasi;
 
 pub use code::{Code, LoadError};
+pub use compiler::{CompileOptions, compile_for_parent};
 pub use engine::Sandbox;
 pub use guest::{App, Guest, GuestLayer, Placement, Settings, Tenant};
 pub use options::{GuestOptions, Limits, PoolOptions, Reuse};

@@ -59,7 +59,8 @@ impl State {
             memory,
             has_leaked_body: false,
             console,
-            wasi: None, env: guest.options.env.clone(),
+            wasi: None,
+            env: guest.options.env.clone(),
             http,
             hooks: wasi::Hooks,
         };

@@ -55,8 +55,8 @@ impl Ticker {
 
     /// Call it after running a guest.
     pub fn observe(&self, ran: Duration) {
-        if ran >= TICK * 9 / 10 {
-            self.shared.saw_long_run.store(true, SeqCst);
+        if ran >= TICK * 9 / 10 && !self.shared.saw_long_run.swap(true, SeqCst) {
+            self.thread.unpark();
         }
     }
 }
@@ -64,11 +64,14 @@ impl Ticker {
 fn run(shared: &Weak<Shared>) {
     let (mut hurried, mut calm) = (0u32, 0u32);
     while let Some(shared) = shared.upgrade() {
-        hurried = if shared.saw_long_run.swap(false, SeqCst) { HURRIED_TICKS } else { hurried.saturating_sub(1) };
-        calm = calm.checked_sub(1).unwrap_or_else(|| if shared.is_wanted.swap(false, SeqCst) { CALM_TICKS } else { 0 });
+        hurried =
+            if shared.saw_long_run.swap(false, SeqCst) { HURRIED_TICKS } else { hurried.saturating_sub(1) };
+        calm = calm
+            .checked_sub(1)
+            .unwrap_or_else(|| if shared.is_wanted.swap(false, SeqCst) { CALM_TICKS } else { 0 });
         match (hurried, calm) {
             (0, 0) if !shared.is_wanted.load(SeqCst) => thread::park_timeout(IDLE_TICK),
-            (0, _) => thread::sleep(CALM_TICK),
+            (0, _) => thread::park_timeout(CALM_TICK),
             _ => thread::sleep(TICK),
         }
         shared.engines.lock().iter().for_each(Engine::increment_epoch);

@@ -44,7 +44,7 @@ fn lists(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {
 
 /// Returns the declared length of the body.
 pub(crate) fn admit(parts: &mut Parts, session: &Session) -> Result<Option<u64>, Failure> {
-    let limits = &session.shared.limits;
+    let limits = &session.rules.limits;
     if parts.method == Method::CONNECT {
         return Err(Cause::Unsupported.into());
     }

@@ -31,7 +31,7 @@ pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> 
         let request = request.map(|body| body.map_err(upload_failure));
         session.clone().respond(request).map(move |response| Ok::<_, Infallible>(finish(response, is_old)))
     });
-    let head = session.shared.limits.head() as usize;
+    let head = session.rules.limits.head() as usize;
     let mut connection = hyper::server::conn::http1::Builder::new()
         .header_read_timeout(None)
         .max_header_size(head)

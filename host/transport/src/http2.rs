@@ -25,7 +25,7 @@ use crate::watchdog::{Order, Watchdog};
 const SMALL_TAIL: usize = 16 * 1024;
 
 pub(crate) async fn serve(io: impl AsyncRead + AsyncWrite + Unpin, session: &Arc<Session>) -> Option<()> {
-    let (limits, timeouts) = (&session.shared.limits, &session.shared.timeouts);
+    let (limits, timeouts) = (&session.rules.limits, &session.rules.timeouts);
     let (io, output) = Coalesce::pair(io);
     let mut handshake = pin!(
         h2::server::Builder::new()

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use hostler_core::{Connection, Handler, Peer, Protocol, within};
 use http::HeaderValue;
 use listenfd::ListenFd;
@@ -34,6 +35,11 @@ impl Listeners {
         Self { bound: Vec::new(), inherited: ListenFd::from_env() }
     }
 
+    /// For a second server in the process. Inherited sockets are the first one's.
+    pub fn none_inherited() -> Self {
+        Self { bound: Vec::new(), inherited: ListenFd::empty() }
+    }
+
     /// Binds one address, and returns what it really is. With `tls` an IP address also gets HTTP/3.
     pub fn bind(&mut self, address: &Address, tls: Option<&Tls>) -> Result<Address, BindError> {
         let mut bind = || {
@@ -51,8 +57,7 @@ impl Listeners {
     pub fn serve(self, handler: Handler, limits: Limits, timeouts: Timeouts) -> Server {
         let shared = Arc::new(Shared {
             handler,
-            limits,
-            timeouts,
+            rules: ArcSwap::from_pointee(Rules { limits, timeouts }),
             requests: AtomicU32::new(0),
             tasks: TaskTracker::new(),
             draining: AtomicBool::new(false),
@@ -61,8 +66,12 @@ impl Listeners {
         });
         for mut bound in self.bound {
             if let Some((endpoint, tls)) = bound.quic.take().zip(bound.tls.as_ref()) {
-                endpoint.set_server_config(Some(http3::server_config(tls, &shared)));
-                shared.tasks.spawn(http3::accept(endpoint, shared.clone(), bound.alt_svc.clone()));
+                shared.tasks.spawn(http3::accept(
+                    endpoint,
+                    tls.clone(),
+                    shared.clone(),
+                    bound.alt_svc.clone(),
+                ));
             }
             shared.tasks.spawn(accept(bound, shared.clone()));
         }
@@ -80,12 +89,17 @@ impl Default for Listeners {
 pub struct Server(Arc<Shared>);
 
 impl Server {
+    /// For connections that open from now on.
+    pub fn reconfigure(&self, limits: Limits, timeouts: Timeouts) {
+        self.0.rules.store(Arc::new(Rules { limits, timeouts }));
+    }
+
     /// Stops accepting, closes idle connections, and waits for requests in flight.
     /// Returns false if the drain timeout cut some of them.
     pub async fn drain(self) -> bool {
         let shared = self.0.clone();
         drop(self);
-        within(shared.timeouts.drain, shared.tasks.wait()).await.is_some()
+        within(shared.rules().timeouts.drain, shared.tasks.wait()).await.is_some()
     }
 }
 
@@ -97,10 +111,14 @@ impl Drop for Server {
     }
 }
 
-pub(crate) struct Shared {
-    pub handler: Handler,
+pub(crate) struct Rules {
     pub limits: Limits,
     pub timeouts: Timeouts,
+}
+
+pub(crate) struct Shared {
+    pub handler: Handler,
+    rules: ArcSwap<Rules>,
     pub requests: AtomicU32,
     /// One for each listener, and one for each connection.
     pub tasks: TaskTracker,
@@ -110,6 +128,10 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.load_full()
+    }
+
     pub fn is_draining(&self) -> bool {
         self.draining.load(Ordering::SeqCst)
     }
@@ -122,7 +144,7 @@ impl Shared {
     }
 
     pub fn is_full(&self) -> bool {
-        self.tasks.len() >= self.listeners + self.limits.connections.get() as usize
+        self.tasks.len() >= self.listeners + self.rules().limits.connections.get() as usize
     }
 
     /// `None` once a drain has begun.
@@ -165,7 +187,8 @@ async fn accept(Bound { listener, tls, alt_svc, .. }: Bound, shared: Arc<Shared>
 async fn serve_plain(stream: Stream, peer: Peer, shared: Arc<Shared>) -> Option<()> {
     let activity = Arc::new(Activity::default());
     let mut socket = Socket::new(stream, activity.clone());
-    let protocol = shared.until_drain(within(shared.timeouts.handshake, socket.sniff())).await??.ok()?;
+    let protocol =
+        shared.until_drain(within(shared.rules().timeouts.handshake, socket.sniff())).await??.ok()?;
     let session = Session::new(shared, Connection::new(protocol, peer, false, None), activity, None);
     match protocol {
         Protocol::Http2 => Box::pin(http2::serve(socket, &session)).await,
@@ -182,7 +205,7 @@ async fn serve_tls(
 ) -> Option<()> {
     let activity = Arc::new(Activity::default());
     let handshake = tls.acceptor().accept(Socket::new(stream, activity.clone()));
-    let mut stream = shared.until_drain(within(shared.timeouts.handshake, handshake)).await??.ok()?;
+    let mut stream = shared.until_drain(within(shared.rules().timeouts.handshake, handshake)).await??.ok()?;
     activity.await_head();
     let (_, state) = stream.get_mut();
     // Room for a whole coalesced write, so that it leaves in one system call.

@@ -13,13 +13,15 @@ use http::{HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
 
 use crate::download::Download;
-use crate::server::Shared;
+use crate::server::{Rules, Shared};
 use crate::upload::{Source, Upload};
 use crate::watchdog::Activity;
 use crate::{head, tunnel};
 
 pub(crate) struct Session {
     pub shared: Arc<Shared>,
+    /// As they were when the connection opened.
+    pub rules: Arc<Rules>,
     pub connection: Arc<Connection>,
     pub activity: Arc<Activity>,
     /// The last `Host`, parsed, since the next is nearly always the same.
@@ -40,6 +42,7 @@ impl Session {
     ) -> Arc<Self> {
         let (authority, has_unread_upload, takeover) = Default::default();
         Arc::new(Self {
+            rules: shared.rules(),
             shared,
             connection: Arc::new(connection),
             activity,
@@ -103,7 +106,7 @@ impl Session {
         if let Some(failure) = length.err().or_else(|| exchange.upload_failure().cloned()) {
             return failure.into();
         }
-        if self.shared.requests.load(Relaxed) >= self.shared.limits.requests.get() {
+        if self.shared.requests.load(Relaxed) >= self.rules.limits.requests.get() {
             return Failure::from(Cause::Overloaded).into();
         }
         if parts.uri.path() == "*" {

@@ -50,7 +50,7 @@ impl<B: Source> Upload<B> {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
         let Some(source) = &mut self.source else { return Poll::Ready(Ok(None)) };
         let Poll::Ready(frame) = Pin::new(source).poll_frame(cx) else {
-            let limit = self.session.shared.timeouts.stall;
+            let limit = self.session.rules.timeouts.stall;
             ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(limit.get()))).as_mut().poll(cx));
             return Poll::Ready(Err(Cause::Stalled.because(format!("no part of the body came for {limit}"))));
         };
@@ -59,7 +59,7 @@ impl<B: Source> Upload<B> {
     }
 
     fn check(&mut self, mut frame: Option<Frame<Bytes>>) -> Next {
-        let limits = &self.session.shared.limits;
+        let limits = &self.session.rules.limits;
         let before = self.received;
         self.received += frame.as_ref().and_then(Frame::data_ref).map_or(0, |data| data.len() as u64);
         if self.received / PROGRESS != before / PROGRESS {

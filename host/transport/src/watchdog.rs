@@ -117,7 +117,7 @@ impl<'a> Watchdog<'a> {
     pub fn new(session: &'a Session) -> Self {
         Self {
             session,
-            timer: Box::pin(sleep(period(&session.shared.timeouts))),
+            timer: Box::pin(sleep(period(&session.rules.timeouts))),
             drain: session.shared.draining().boxed(),
             is_registered: false,
             last: (State::Serving, Instant::now()),
@@ -143,7 +143,7 @@ impl<'a> Watchdog<'a> {
     }
 
     fn look(&mut self, cx: &mut Context<'_>) -> Option<Order> {
-        let timeouts = &self.session.shared.timeouts;
+        let timeouts = &self.session.rules.timeouts;
         if self.drain_deadline.is_none() && self.drain.poll_unpin(cx).is_ready() {
             self.drain_deadline = Some(Instant::now() + timeouts.drain.get());
             return Some(Order::Close);

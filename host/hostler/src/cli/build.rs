@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use hostler::manifest::Manifest;
 use hostler::{Folder, Problem};
+use tokio::process::Command;
 
-pub fn run(dir: &Path) -> Result<()> {
+pub async fn run(dir: &Path) -> Result<()> {
     let folder = Folder::open(dir)?;
     let manifest = Manifest::load(&folder)?;
     let mut done = HashSet::new();
@@ -24,7 +24,9 @@ pub fn run(dir: &Path) -> Result<()> {
             .current_dir(Path::new(".").join(&folder.root).join(&component.folder))
             // Hostler's own stdout is for the addresses, which scripts read.
             .stdout(std::io::stderr())
+            .kill_on_drop(true)
             .status()
+            .await
             .context("cannot start sh")?;
         if !status.success() {
             Err(Problem::new(format!("the build of {name:?} failed ({status})"))

@@ -6,7 +6,9 @@ use anyhow::Result;
 use hostler::{Config, Host, Natives};
 
 pub async fn run(app: &Path) -> Result<()> {
-    let version = Host::ephemeral(Config::default(), Natives::default()).await?.load(app).await?;
+    let mut config = Config::default();
+    config.compile.program = Some(super::own_program()?);
+    let version = Host::ephemeral(config, Natives::default()).await?.load(app).await?;
     let manifest = &version.manifest;
     say!("{} is valid\n\ncomponents", manifest.name);
     table(manifest.components.iter().zip(version.shapes.values()).map(|((name, component), shape)| {

@@ -10,7 +10,9 @@ macro_rules! say {
 
 mod build;
 mod check;
+mod manage;
 mod serve;
+mod watch;
 
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -36,7 +38,7 @@ pub enum Command {
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
-    /// Build an app and serve it
+    /// Build an app and serve it, and do so again whenever its files change
     Dev {
         #[arg(default_value = ".")]
         dir: PathBuf,
@@ -49,21 +51,30 @@ pub enum Command {
         #[arg(default_value = ".")]
         app: PathBuf,
     },
+    #[command(flatten)]
+    Manage(manage::Command),
+    /// The child process in which a server compiles
+    #[command(hide = true)]
+    Compile { arguments: Vec<u64> },
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
+        let single = || runtime(NonZeroU16::new(1));
         match self {
-            Self::Serve { apps, flags } => serve::run(flags.config()?, &apps),
-            Self::Build { dir } => build::run(&dir),
-            Self::Dev { dir, flags } => {
-                let config = flags.config()?;
-                build::run(&dir)?;
-                serve::run(config, &[dir])
-            }
-            Self::Check { app } => runtime(NonZeroU16::new(1))?.block_on(check::run(&app)),
+            Self::Serve { apps, flags } => serve::run(&flags, serve::Apps::Fixed(apps)),
+            Self::Dev { dir, flags } => serve::run(&flags, serve::Apps::Watched(dir)),
+            Self::Build { dir } => single()?.block_on(build::run(&dir)),
+            Self::Check { app } => single()?.block_on(check::run(&app)),
+            Self::Manage(command) => single()?.block_on(command.run()),
+            Self::Compile { arguments } => Ok(hostler_sandbox::compile_for_parent(&arguments)?),
         }
     }
+}
+
+/// This very binary, even after an upgrade has replaced its file.
+fn own_program() -> Result<PathBuf> {
+    Ok(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? })
 }
 
 pub fn report(error: &anyhow::Error) -> String {

@@ -1,11 +1,16 @@
-//! `hostler serve`.
+//! `hostler serve`, and the serving half of `hostler dev`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use hostler::{Address, CertificateFiles, Config, Host, Natives};
-use rustix::process::{Resource, getrlimit, setrlimit};
+use futures_util::future::OptionFuture;
+use hostler::admin::Admin;
+use hostler::{Address, Bundle, CertificateFiles, Config, Control, Folder, Host, Natives, Origin, Server};
+use rustix::process::{Resource, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+
+use super::watch::Watcher;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -30,53 +35,97 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn config(self) -> Result<Config> {
-        let mut config = self.config.map_or_else(|| Ok(Config::default()), |file| Config::load(&file))?;
-        for (flag, addresses) in [(self.http, &mut config.http), (self.https, &mut config.https)] {
+    fn config(&self) -> Result<Config> {
+        let mut config = self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
+        for (flag, addresses) in [(&self.http, &mut config.http), (&self.https, &mut config.https)] {
             if !flag.is_empty() {
-                *addresses = flag;
+                addresses.clone_from(flag);
             }
         }
-        if let Some((cert, key)) = self.cert.zip(self.key) {
+        if let Some((cert, key)) = self.cert.clone().zip(self.key.clone()) {
             config.tls.certificates = vec![CertificateFiles { cert, key }];
         }
-        config.state = self.state.unwrap_or(config.state);
+        config.state = self.state.clone().unwrap_or(config.state);
+        config.compile.program = Some(super::own_program()?);
         Ok(config)
     }
 }
 
-pub fn run(config: Config, apps: &[PathBuf]) -> Result<()> {
+pub enum Apps {
+    Fixed(Vec<PathBuf>),
+    Watched(PathBuf),
+}
+
+pub fn run(flags: &Flags, apps: Apps) -> Result<()> {
     // The usual soft limit of 1,024 descriptors is there for select(), and is far below the cap on connections.
     let mut descriptors = getrlimit(Resource::Nofile);
     descriptors.current = descriptors.maximum;
     _ = setrlimit(Resource::Nofile, descriptors);
 
+    let config = flags.config()?;
     let runtime = super::runtime(config.workers)?;
-    let outcome = runtime.block_on(serve(config, apps));
+    let outcome = runtime.block_on(serve(flags, config, apps));
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(config: Config, apps: &[PathBuf]) -> Result<()> {
-    let host = Host::new(config, Natives::default()).await?;
+async fn serve(flags: &Flags, config: Config, apps: Apps) -> Result<()> {
+    // With a handler, a write past `ulimit -f` fails like one to a full disk, and does not kill the process.
+    let (mut hangup, _file_size) =
+        (signal(SignalKind::hangup())?, signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
+    // `dev` shares the CA and the compiled code, and never sees or changes what has been deployed.
+    let state = config.state.clone();
+    let own = if matches!(apps, Apps::Watched(_)) { state.join("dev") } else { state.clone() };
+    let host = Arc::new(Host::new(config, Natives::default()).await?);
+    let control = Control::open(host.clone(), &own).await?;
     let bound = host.listen()?;
-    let mut names = Vec::new();
-    for app in apps {
-        names.push(host.load(app).await?.manifest.name.clone());
+    let mut watcher = None;
+    match apps {
+        Apps::Watched(dir) => watcher = Some(Watcher::start(dir, &state, control.clone()).await?),
+        Apps::Fixed(apps) => {
+            for app in apps {
+                control.deploy(&Bundle::read(&Folder::open(&app)?)?, Origin::CommandLine).await?;
+            }
+        }
     }
+    control.resume().await?;
+    let admin = Admin::serve(&control, &own)?;
+
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut stop = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
-
     let addresses = bound.addresses.clone();
     let server = bound.serve();
     addresses.iter().for_each(|address| say!("listening on {address}"));
-    names.iter().for_each(|name| say!("{name}: {}", host.urls(name, &addresses).join(" ")));
+    admin.remote.iter().for_each(|address| say!("admin API on {address}"));
+    control.reports().iter().for_each(|report| say!("{}: {}", report.app.name, report.urls.join(" ")));
 
-    stop().await;
+    let reloading = async {
+        while hangup.recv().await.is_some() {
+            match reload(flags, &host, &server).await {
+                Ok(stale) if stale.is_empty() => tracing::info!("reloaded"),
+                Ok(stale) => {
+                    tracing::warn!("reloaded, except for {}, which only a restart changes", stale.join(", "))
+                }
+                Err(error) => tracing::error!("nothing was reloaded\n{}", super::report(&error)),
+            }
+        }
+    };
+    tokio::select! {
+        () = stop() => {}
+        () = reloading => {}
+        Some(outcome) = OptionFuture::from(watcher.map(Watcher::run)) => outcome?,
+    }
+    drop(admin);
     tracing::info!("draining; a second signal stops at once");
     tokio::select! {
-        is_whole = server.drain() => if !is_whole { tracing::warn!("timeouts.drain passed, so the remaining requests were cut") },
+        is_whole = server.drain() => if !is_whole {
+            tracing::warn!("timeouts.drain passed, so the remaining requests were cut");
+        },
         () = stop() => {}
     }
     Ok(())
+}
+
+async fn reload(flags: &Flags, host: &Host, server: &Server) -> Result<Vec<&'static str>> {
+    Ok(host.reload(flags.config()?, server).await?)
 }

@@ -13,7 +13,7 @@ use crate::problem::{Place, Text};
 use crate::{Files, Problem};
 
 /// Python and JavaScript guests have about 20 MiB.
-const MAX_COMPONENT: ByteSize = ByteSize::mib(256);
+pub(crate) const MAX_COMPONENT: ByteSize = ByteSize::mib(256);
 const MAX_COMPONENTS: usize = 256;
 /// Around one route or one app. Each is a level of recursion on the request path.
 pub(crate) const MAX_LAYERS: usize = 64;
@@ -30,7 +30,7 @@ pub struct Component {
 }
 
 impl Component {
-    pub fn read(&self, files: &dyn Files) -> Result<Vec<u8>, Problem> {
+    pub fn read(&self, files: &dyn Files) -> Result<bytes::Bytes, Problem> {
         files.read(&self.wasm, MAX_COMPONENT).map_err(|error| {
             let remedy = match self.build {
                 Some(_) => "run `hostler build` on the app first; the path is relative to this file",
@@ -66,7 +66,9 @@ pub(crate) fn components(
                 .remedy("write it without spaces"));
         }
         let reuse_place = component.reuse.as_ref().map_or(place.clone(), |reuse| text.at(reuse.span()));
-        let env = Arc::new(component.env.into_iter().map(|(name, value)| (name, plain(value.into_inner()))).collect());
+        let env = Arc::new(
+            component.env.into_iter().map(|(name, value)| (name, plain(value.into_inner()))).collect(),
+        );
         let options =
             GuestOptions { reuse: component.reuse.map(Spanned::into_inner), env, limits: component.limits };
         let wasm = join(folder, component.wasm.get_ref());

@@ -23,12 +23,7 @@ async fn a_wrong_flag_file_or_port_is_named_with_its_remedy() {
         scratch.refuses(&["serve", "--config", "server.toml"], &["server.toml:2:", wanted]).await;
     }
     scratch.write("hostler.toml", &app("twin", "probe", ""));
-    scratch
-        .refuses(
-            &[&["serve", ".", "."], &Host::FREE_PORTS[..]].concat(),
-            &["already answers at twin.localhost"],
-        )
-        .await;
+    scratch.refuses(&[&["serve", ".", "."], &Host::FREE_PORTS[..]].concat(), &["two apps are named"]).await;
 }
 
 #[tokio::test]

@@ -32,7 +32,7 @@ impl Control {
     /// The settings leave the QPACK table at size zero, so every field section decodes on its own.
     pub async fn open(link: &Arc<Link>) -> Option<Self> {
         let mut settings = Settings::default();
-        settings.insert(SettingId::MAX_HEADER_LIST_SIZE, link.session.shared.limits.head().into()).ok()?;
+        settings.insert(SettingId::MAX_HEADER_LIST_SIZE, link.session.rules.limits.head().into()).ok()?;
         settings.insert(SettingId::ENABLE_CONNECT_PROTOCOL, 1).ok()?;
         let send = link.quic.open_uni().await.ok()?;
         let mut control = Self { link: link.clone(), send, readers: JoinSet::new(), opened: Arc::default() };

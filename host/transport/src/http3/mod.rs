@@ -17,7 +17,7 @@ use std::{future, io};
 use h3::error::Code;
 use hostler_core::{Connection, Period, Protocol, within};
 use http::HeaderValue;
-use quinn::{Endpoint, Incoming, VarInt};
+use quinn::{Connecting, Endpoint, VarInt};
 use rustls::pki_types::CertificateDer;
 use tokio_util::task::TaskTracker;
 
@@ -41,10 +41,11 @@ pub(crate) fn endpoint(socket: UdpSocket) -> io::Result<Endpoint> {
     Endpoint::new(quinn::EndpointConfig::default(), None, socket, Arc::new(quinn::TokioRuntime))
 }
 
-pub(crate) fn server_config(tls: &Tls, shared: &Shared) -> quinn::ServerConfig {
+/// Made for each connection, so that a reload reaches the next. `base` has the key that signs Retry tokens.
+fn server_config(base: &quinn::ServerConfig, tls: &Tls, shared: &Shared) -> Arc<quinn::ServerConfig> {
     let mut transport = quinn::TransportConfig::default();
     transport
-        .max_concurrent_bidi_streams(shared.limits.streams.get().into())
+        .max_concurrent_bidi_streams(shared.rules().limits.streams.get().into())
         .max_concurrent_uni_streams(16u32.into())
         .stream_receive_window(STREAM_WINDOW.into())
         .receive_window(CONNECTION_WINDOW.into())
@@ -52,19 +53,22 @@ pub(crate) fn server_config(tls: &Tls, shared: &Shared) -> quinn::ServerConfig {
         .datagram_receive_buffer_size(None)
         .max_idle_timeout(SILENCE.try_into().ok())
         .keep_alive_interval(Some(SILENCE / 3));
-    let mut config = quinn::ServerConfig::with_crypto(tls.quic());
-    config.transport_config(Arc::new(transport)).max_incoming(4096).incoming_buffer_size_total(16 << 20);
-    config
+    let mut config = base.clone();
+    (config.crypto, config.transport) = (tls.quic(), transport.into());
+    config.into()
 }
 
-pub(crate) async fn accept(endpoint: Endpoint, shared: Arc<Shared>, alt_svc: Option<HeaderValue>) {
+pub(crate) async fn accept(endpoint: Endpoint, tls: Tls, shared: Arc<Shared>, alt_svc: Option<HeaderValue>) {
+    let mut base = quinn::ServerConfig::with_crypto(tls.quic());
+    base.max_incoming(4096).incoming_buffer_size_total(16 << 20);
+    endpoint.set_server_config(Some(base.clone()));
     let handshakes = Arc::new(AtomicUsize::new(0));
     while let Some(Some(incoming)) = shared.until_drain(endpoint.accept()).await {
         if shared.is_full() || shared.is_draining() {
             incoming.refuse();
         } else if handshakes.load(Relaxed) >= RETRY_FROM && !incoming.remote_address_validated() {
             _ = incoming.retry();
-        } else {
+        } else if let Ok(incoming) = incoming.accept_with(server_config(&base, &tls, &shared)) {
             handshakes.fetch_add(1, Relaxed);
             shared.tasks.spawn(connect(incoming, handshakes.clone(), shared.clone(), alt_svc.clone()));
         }
@@ -73,12 +77,12 @@ pub(crate) async fn accept(endpoint: Endpoint, shared: Arc<Shared>, alt_svc: Opt
 }
 
 async fn connect(
-    incoming: Incoming,
+    incoming: Connecting,
     handshakes: Arc<AtomicUsize>,
     shared: Arc<Shared>,
     alt_svc: Option<HeaderValue>,
 ) -> Option<()> {
-    let quic = shared.until_drain(within(shared.timeouts.handshake, incoming.into_future())).await;
+    let quic = shared.until_drain(within(shared.rules().timeouts.handshake, incoming)).await;
     handshakes.fetch_sub(1, Relaxed);
     let quic = quic??.ok()?;
     let chain = quic.peer_identity().and_then(|identity| identity.downcast::<Vec<CertificateDer>>().ok());
@@ -116,8 +120,8 @@ fn varint(code: Code) -> VarInt {
 }
 
 async fn serve(link: &Arc<Link>) -> Option<()> {
-    let stall: Period = link.session.shared.timeouts.stall;
-    let mut control = within(link.session.shared.timeouts.handshake, Control::open(link)).await??;
+    let stall: Period = link.session.rules.timeouts.stall;
+    let mut control = within(link.session.rules.timeouts.handshake, Control::open(link)).await??;
     let mut watchdog = Watchdog::new(&link.session);
     let requests = TaskTracker::new();
     let mut next_stream = 0;

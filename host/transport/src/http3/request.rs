@@ -29,7 +29,7 @@ pub async fn serve(send: SendStream, receive: RecvStream, link: Arc<Link>) {
 
 async fn respond(send: SendStream, receive: RecvStream, link: Arc<Link>) -> Option<()> {
     let session = link.session.clone();
-    let timeouts = &session.shared.timeouts;
+    let timeouts = &session.rules.timeouts;
     let mut sink = Outgoing { stream: send, stall: timeouts.stall, reset: Some(Code::H3_INTERNAL_ERROR) };
     let mut incoming = Incoming { frames: receive.into(), link, left: 0, has_trailers: false };
     let head = within(timeouts.headers, incoming.head()).await;
@@ -66,7 +66,7 @@ impl Incoming {
     }
 
     async fn section(&mut self, length: u64) -> Result<Vec<HeaderField>, Fault> {
-        let limit = self.link.session.shared.limits.head();
+        let limit = self.link.session.rules.limits.head();
         if length > limit.into() {
             return Err(Fault::FieldsTooLarge);
         }
@@ -113,7 +113,7 @@ impl Incoming {
     fn fail(&mut self, fault: Fault) -> Failure {
         match fault {
             Fault::Gone => return Cause::Closed.because("the body ended early"),
-            Fault::FieldsTooLarge => return head::too_many_fields(&self.link.session.shared.limits),
+            Fault::FieldsTooLarge => return head::too_many_fields(&self.link.session.rules.limits),
             Fault::Stream(code) => self.frames.source.stop = Some(code),
             Fault::Connection(code) => self.link.close(code),
         }

@@ -6,6 +6,7 @@ mod local_ca;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use quinn::crypto::rustls::QuicServerConfig;
 use rustls::crypto::aws_lc_rs;
@@ -55,7 +56,9 @@ fn blame<E: ToString>(file: &Path, remedy: &'static str) -> impl Fn(E) -> TlsErr
 }
 
 #[derive(Clone)]
-pub struct Tls {
+pub struct Tls(Arc<ArcSwap<Configs>>);
+
+struct Configs {
     tcp: Arc<ServerConfig>,
     quic: Arc<QuicServerConfig>,
 }
@@ -92,15 +95,21 @@ impl Tls {
         let mut quic = tcp.clone();
         tcp.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
         quic.alpn_protocols = vec![b"h3".into()];
-        Ok(Self { tcp: tcp.into(), quic: Arc::new(quic.try_into().map_err(|error| setup(&error))?) })
+        let quic = Arc::new(quic.try_into().map_err(|error| setup(&error))?);
+        Ok(Self(Arc::new(ArcSwap::from_pointee(Configs { tcp: tcp.into(), quic }))))
+    }
+
+    /// Handshakes from now on use `other`, and no session from before can be resumed.
+    pub fn replace(&self, other: &Self) {
+        self.0.store(other.0.load_full());
     }
 
     pub(crate) fn acceptor(&self) -> TlsAcceptor {
-        self.tcp.clone().into()
+        self.0.load().tcp.clone().into()
     }
 
     pub(crate) fn quic(&self) -> Arc<QuicServerConfig> {
-        self.quic.clone()
+        self.0.load().quic.clone()
     }
 }
 

@@ -1,0 +1,213 @@
+//! The commands that talk to a running server.
+
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use hostler::admin::Client;
+use hostler::{Bundle, Folder, Problem, Report};
+use hostler_core::log::Entry;
+use hostler_store::{Canary, Status, Token};
+use http::Method;
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+
+use super::check::table;
+
+#[derive(clap::Args)]
+pub struct Server {
+    /// The state folder of a server on this machine [default: .hostler]
+    #[arg(long, value_name = "DIR", global = true)]
+    state: Option<PathBuf>,
+    /// A server's admin URL. The token is read from HOSTLER_TOKEN
+    #[arg(long, value_name = "URL", conflicts_with = "state", global = true)]
+    server: Option<String>,
+    /// A PEM file with the CA to trust for --server, in place of the system's
+    #[arg(long, value_name = "FILE", requires = "server", global = true)]
+    ca: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct App {
+    name: String,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Upload an app, and swap it in once it is compiled and warm
+    Deploy {
+        /// A folder with a hostler.toml, or a bare .wasm. It must be built already
+        #[arg(default_value = ".")]
+        app: PathBuf,
+        /// Give it only this share of the traffic, and drop it if it fails clearly more often
+        #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..100))]
+        canary: Option<u8>,
+        /// Keep each client on one version, by ip, header:NAME or cookie:NAME
+        #[arg(long, value_name = "KEY", requires = "canary")]
+        sticky: Option<String>,
+        #[command(flatten)]
+        server: Server,
+    },
+    /// Give an app's canary all of its traffic
+    Promote(App),
+    /// Drop an app's canary, or with none, go back to the version before
+    Rollback(App),
+    /// Stop serving an app, and delete its versions
+    Remove(App),
+    /// List the apps
+    Apps {
+        /// In JSON, with each app's version history
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        server: Server,
+    },
+    /// Show an app's recent log
+    Logs {
+        #[command(flatten)]
+        app: App,
+        /// Go on showing new entries
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Manage the tokens for remote admin
+    Tokens {
+        #[command(subcommand)]
+        command: Tokens,
+        #[command(flatten)]
+        server: Server,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Tokens {
+    /// Make a token and print it. It is never shown again
+    Create { name: String },
+    /// List the tokens' names
+    List,
+    /// Refuse a token from now on
+    Revoke { name: String },
+}
+
+impl Server {
+    fn client(&self) -> Result<Client, Problem> {
+        let Some(url) = &self.server else {
+            return Ok(Client::local(self.state.as_deref().unwrap_or(".hostler".as_ref())));
+        };
+        let token = std::env::var("HOSTLER_TOKEN").map_err(|_| {
+            Problem::new("--server needs a token in HOSTLER_TOKEN")
+                .remedy("run `hostler tokens create NAME` on the server")
+        })?;
+        Client::remote(url, &token, self.ca.as_deref())
+    }
+
+    async fn call<T: serde::de::DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+    ) -> Result<T, Problem> {
+        self.client()?.call(method, path, "", &()).await
+    }
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Deploy { app, canary, sticky, server } => {
+                let (bundle, client) = (Bundle::read(&Folder::open(&app)?)?, server.client()?);
+                let style = ProgressStyle::with_template("{spinner} {msg} {bar:30} {bytes}/{total_bytes}")?;
+                let bar = ProgressBar::new(0).with_style(style);
+                bar.enable_steady_tick(Duration::from_millis(120));
+                let shown = bar.clone();
+                let progress = move |sent, total| {
+                    shown.set_length(total);
+                    shown.set_position(sent);
+                    shown.set_message(if sent < total { "uploading" } else { "compiling" });
+                };
+                let outcome =
+                    client.deploy(&bundle, canary.map(|percent| Canary { percent, sticky }), progress).await;
+                bar.finish_and_clear();
+                let report = outcome?;
+                say!("uploaded {}", HumanBytes(bar.position()));
+                show(&[report]);
+            }
+            Self::Promote(App { name, server }) => {
+                show(&[server.call(Method::POST, &["apps", &name, "promote"]).await?])
+            }
+            Self::Rollback(App { name, server }) => {
+                show(&[server.call(Method::POST, &["apps", &name, "rollback"]).await?])
+            }
+            Self::Remove(App { name, server }) => {
+                server.call::<()>(Method::DELETE, &["apps", &name]).await?;
+                say!("removed {name}");
+            }
+            Self::Apps { json, server } => {
+                let reports: Vec<Report> = server.call(Method::GET, &["apps"]).await?;
+                if json { say!("{}", serde_json::to_string_pretty(&reports)?) } else { show(&reports) }
+            }
+            Self::Logs { app, follow } => logs(&app, follow).await?,
+            Self::Tokens { command: Tokens::Create { name }, server } => {
+                say!("{}", server.call::<String>(Method::POST, &["tokens", &name]).await?);
+            }
+            Self::Tokens { command: Tokens::Revoke { name }, server } => {
+                server.call(Method::DELETE, &["tokens", &name]).await?
+            }
+            Self::Tokens { command: Tokens::List, server } => {
+                let tokens: Vec<Token> = server.call(Method::GET, &["tokens"]).await?;
+                table(tokens.into_iter().map(|token| [token.name, date(token.created)]));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn date(seconds: i64) -> String {
+    humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(seconds.clamp(0, 1 << 37) as u64)).to_string()
+}
+
+fn show(reports: &[Report]) {
+    let row = |Report { app, urls, error }: &Report| {
+        let live = app.find(Status::Live).map(|live| format!("{} ({})", live.number, date(live.created)));
+        let canary = match (app.versions.last(), &app.canary) {
+            (Some(newest), Some(canary)) => format!("{} at {}%", newest.number, canary.percent),
+            _ => "-".into(),
+        };
+        let urls = if error.is_some() { "not served".into() } else { urls.join(" ") };
+        [app.name.clone(), app.tenant.clone(), live.unwrap_or_default(), canary, urls]
+    };
+    table(
+        [["NAME", "TENANT", "LIVE", "CANARY", "URLS"].map(String::from)]
+            .into_iter()
+            .chain(reports.iter().map(row)),
+    );
+    for Report { app, error, .. } in reports {
+        if let Some((newest, note)) =
+            app.versions.last().and_then(|newest| Some((newest, newest.note.as_ref()?)))
+        {
+            say!("{}: version {} is rejected: {note}", app.name, newest.number);
+        }
+        error.iter().for_each(|error| say!("{}: {error}", app.name));
+    }
+}
+
+async fn logs(App { name, server }: &App, follow: bool) -> Result<()> {
+    use std::io::Write;
+    let (client, mut seen) = (server.client()?, 0);
+    loop {
+        let query = format!("?after={seen}&wait={follow}");
+        for entry in client.call::<Vec<Entry>>(Method::GET, &["apps", name, "logs"], &query, &()).await? {
+            if seen > 0 && entry.number > seen + 1 {
+                eprintln!("{} entries went by too fast to show", entry.number - seen - 1);
+            }
+            seen = entry.number;
+            // The reader has gone, as in `hostler logs -f app | head`.
+            if writeln!(std::io::stdout(), "{} {entry}", entry.time).is_err() {
+                return Ok(());
+            }
+        }
+        if !follow {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Makes the host and the store match an app's record.
+
+use std::sync::{Arc, Weak};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use hostler_store::{App, Status};
+use tokio::sync::oneshot;
+
+use super::{Control, Held, canary};
+use crate::table::Release;
+use crate::{Bundle, Problem, Version};
+
+impl Control {
+    /// The caller holds `changing`. After an error, nothing has changed.
+    pub(super) async fn settle(self: &Arc<Self>, mut held: Held) -> Result<(), Problem> {
+        let (live, canary) =
+            (self.version(&held, Status::Live).await?, self.version(&held, Status::Canary).await?);
+        let (number, live) =
+            live.ok_or_else(|| Problem::new(format!("{:?} has no live version", held.record.name)))?;
+        held.built = [(number, live.clone())].into_iter().chain(canary.clone()).collect();
+        let mut release = Release::from(live.clone());
+        let mut news = format!("version {number} is live");
+        if let Some(((number, canary), options)) = canary.zip(held.record.canary.as_ref()) {
+            if !(1..100).contains(&options.percent) {
+                return Err(Problem::new("a canary gets from 1 to 99 percent")
+                    .remedy("for all traffic, deploy without --canary"));
+            }
+            if (&canary.manifest.hosts, &canary.manifest.mount)
+                != (&live.manifest.hosts, &live.manifest.mount)
+            {
+                let problem =
+                    Problem::new("a canary must have the same `hosts` and `mount` as the live version");
+                return Err(problem.remedy("change those in a deploy of their own"));
+            }
+            let sticky = options.sticky.as_deref().map(str::parse).transpose()?;
+            let (chain, verdict) =
+                canary::split(live.chain.clone(), canary.chain.clone(), options.percent, sticky, number);
+            release.chain = chain;
+            news += &format!(", and version {number} gets {}% as a canary", options.percent);
+            tokio::spawn(judge(Arc::downgrade(self), held.record.name.clone(), number, verdict));
+        }
+
+        let mut table = self.host.table.lock().await;
+        let next = table.with(&self.host.stage, release)?;
+        // A restart changes no record, and so needs no room on the disk.
+        if self.held(&held.record.name).ok().is_none_or(|stored| stored.record != held.record) {
+            self.store.save(held.record.clone()).await?;
+        }
+        held.log.announce(&news);
+        held.error = None;
+        self.apps.lock().insert(held.record.name.clone(), held);
+        self.host.publish(&mut table, next);
+        self.collect();
+        Ok(())
+    }
+
+    /// Builds the version from the store unless it is running.
+    async fn version(&self, held: &Held, status: Status) -> Result<Option<(u32, Arc<Version>)>, Problem> {
+        let Some(stored) = held.record.find(status) else { return Ok(None) };
+        if let Some(built) = held.built.get(&stored.number) {
+            return Ok(Some((stored.number, built.clone())));
+        }
+        let bundle = Bundle::fetch(&self.store, &stored.files).await?;
+        Ok(Some((stored.number, self.host.build(bundle.manifest().await?, &bundle, held.log.clone()).await?)))
+    }
+
+    pub(super) async fn revive(self: &Arc<Self>, held: Held) {
+        let _turn = self.changing.lock().await;
+        let name = held.record.name.clone();
+        if let Err(problem) = self.settle(held).await {
+            tracing::error!(
+                "app={name} is stored and cannot be served; deploy it again or remove it\n{problem}"
+            );
+            self.apps.lock().entry(name).and_modify(|held| held.error = Some(problem.to_string()));
+        }
+    }
+}
+
+/// Boxed, because it and `settle` call each other.
+fn judge(
+    control: Weak<Control>,
+    name: String,
+    number: u32,
+    verdict: oneshot::Receiver<String>,
+) -> BoxFuture<'static, Option<()>> {
+    async move {
+        let why = verdict.await.ok()?;
+        let control = control.upgrade()?;
+        control.log(&name).ok()?.announce(&format!("the canary, version {number}, is stopped: {why}"));
+        let edit = |app: &mut App| {
+            app.find(Status::Canary).is_some_and(|canary| canary.number == number) && app.roll_back(&why)
+        };
+        if let Err(problem) = control.change(&name, edit, Problem::new("it has been replaced")).await {
+            tracing::warn!("app={name} the end of the canary was not stored\n{problem}");
+        }
+        Some(())
+    }
+    .boxed()
+}

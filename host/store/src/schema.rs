@@ -1,0 +1,85 @@
+//! The stored format. A released step is never edited: a change to the format is a new step.
+
+use rusqlite::Connection;
+
+use crate::{Error, Result};
+
+/// Step `n` takes format `n` to format `n + 1`. The format is SQLite's `user_version`.
+const STEPS: &[&str] = &["
+    CREATE TABLE blobs (digest TEXT PRIMARY KEY, wanted INTEGER NOT NULL) STRICT;
+    -- Apart from `blobs`, so that noting a use does not write the content again.
+    CREATE TABLE contents (
+        digest TEXT PRIMARY KEY REFERENCES blobs ON DELETE CASCADE,
+        content BLOB NOT NULL
+    ) STRICT;
+    CREATE TABLE apps (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        tenant TEXT NOT NULL,
+        name TEXT NOT NULL,
+        is_deployed INTEGER NOT NULL,
+        canary_percent INTEGER,
+        canary_sticky TEXT,
+        UNIQUE (tenant, name)
+    ) STRICT;
+    CREATE TABLE versions (
+        app INTEGER NOT NULL REFERENCES apps ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        created INTEGER NOT NULL,
+        status TEXT NOT NULL,
+        note TEXT,
+        PRIMARY KEY (app, number)
+    ) STRICT;
+    CREATE TABLE files (
+        app INTEGER NOT NULL,
+        version INTEGER NOT NULL,
+        path TEXT NOT NULL,
+        digest TEXT NOT NULL REFERENCES blobs,
+        PRIMARY KEY (app, version, path),
+        FOREIGN KEY (app, version) REFERENCES versions ON DELETE CASCADE
+    ) STRICT;
+    CREATE INDEX files_by_digest ON files (digest);
+    CREATE TABLE tokens (name TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, created INTEGER NOT NULL) STRICT;
+"];
+
+pub const FORMAT: u32 = STEPS.len() as u32;
+
+pub fn prepare(connection: &mut Connection) -> Result<()> {
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+         PRAGMA journal_size_limit = 8388608;",
+    )?;
+    migrate(connection, STEPS)
+}
+
+fn migrate(connection: &mut Connection, steps: &[&str]) -> Result<()> {
+    let transaction = connection.transaction()?;
+    let format: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    for (step, format) in steps.get(format as usize..).ok_or(Error::TooNew(format))?.iter().zip(format + 1..)
+    {
+        transaction.execute_batch(step)?;
+        transaction.pragma_update(None, "user_version", format)?;
+    }
+    Ok(transaction.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_migration_keeps_the_data_and_is_all_or_nothing() {
+        let mut connection = Connection::open_in_memory().unwrap();
+        prepare(&mut connection).unwrap();
+        connection.execute("INSERT INTO tokens VALUES ('ci', 'abc', 1)", []).unwrap();
+        let later = [STEPS, &["ALTER TABLE tokens ADD COLUMN scope TEXT"]].concat();
+        assert!(migrate(&mut connection, &[&later[..], &["not SQL"]].concat()).is_err());
+        migrate(&mut connection, STEPS).unwrap();
+
+        migrate(&mut connection, &later).unwrap();
+        let kept: String = connection
+            .query_row("SELECT name FROM tokens WHERE scope IS NULL", [], |row| row.get(0))
+            .unwrap();
+        assert_eq!(kept, "ci");
+        assert!(matches!(prepare(&mut connection), Err(Error::TooNew(found)) if found == FORMAT + 1));
+    }
+}
