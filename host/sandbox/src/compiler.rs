@@ -127,6 +127,8 @@ impl Compiler {
             .arg("compile")
             .args(flags.iter().chain(&[memory.as_u64(), seconds]).map(u64::to_string))
             .env_clear()
+            // By default mimalloc maps a GiB at once, which would count against the limit.
+            .env("MIMALLOC_ARENA_RESERVE", "32MiB")
             .env("RAYON_NUM_THREADS", threads.to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -14,8 +14,9 @@ use tokio::sync::mpsc;
 
 /// Editors save in several steps.
 const SETTLE: Period = Period::millis(80);
-/// A build that changes its own inputs every time would otherwise never stop.
-const MAX_BUILDS_IN_A_ROW: usize = 3;
+/// A build that changes its own inputs never stops, so after this many in a row there is a pause between them.
+const BUILDS_IN_A_ROW: usize = 3;
+const PAUSE: Period = Period::seconds(2);
 const IGNORED: [&str; 5] = ["target", "node_modules", "dist", "__pycache__", "venv"];
 
 pub struct Watcher {
@@ -74,11 +75,11 @@ impl Watcher {
                     .context("the file watcher stopped")?
                 {}
                 self.has_changes().await;
-            } else if in_a_row >= MAX_BUILDS_IN_A_ROW {
+            } else if in_a_row >= BUILDS_IN_A_ROW {
                 eprintln!(
-                    "files changed during each of the last {in_a_row} builds; save again to build once more"
+                    "files changed during each of the last {in_a_row} builds; does the build write to its own sources?"
                 );
-                continue;
+                tokio::time::sleep(PAUSE.get()).await;
             }
             in_a_row += 1;
             if let Err(error) = self.swap().await {

@@ -1,15 +1,21 @@
 //! The real binary and the library, through real sockets, with real compiled guests.
 
+mod admin;
 mod bodies;
+mod canary;
 mod chains;
 mod cli;
 mod connections;
+mod deploys;
+mod dev;
+mod durability;
 mod examples;
 mod faults;
 mod library;
 mod manifests;
 mod parity;
 mod pool;
+mod reload;
 mod routing;
 mod support;
 mod tls;

@@ -4,10 +4,11 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::{Child, Command};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdout, Command};
 
 use super::client::Target;
 use super::{CONTRACTS, Client, app, eventually, guests};
@@ -18,17 +19,31 @@ pub fn hostler() -> Command {
     command
 }
 
-pub struct Scratch(tempfile::TempDir);
+#[derive(Clone)]
+pub struct Scratch(Arc<tempfile::TempDir>);
 
 impl Scratch {
     /// Its state folder shares one compiled cache with every other test's.
     pub fn new() -> Self {
-        let scratch = Self(tempfile::tempdir().unwrap());
+        let scratch = Self(tempfile::tempdir().unwrap().into());
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
         fs::create_dir_all(&cache).unwrap();
         fs::create_dir(scratch.path(".hostler")).unwrap();
         std::os::unix::fs::symlink(cache, scratch.path(".hostler/cache")).unwrap();
         scratch
+    }
+
+    /// With a compiled cache of its own, for tests of what gets compiled.
+    pub fn cold() -> Self {
+        Self(tempfile::tempdir().unwrap().into())
+    }
+
+    /// An app named `shop` in the folder `name`, whose `/config/v` answers `v`. `more` goes at the top.
+    pub fn version(&self, name: &str, v: impl std::fmt::Display, more: &str) {
+        self.write(
+            &format!("{name}/hostler.toml"),
+            &format!("{more}\nconfig.v = '{v}'\n{}", app("shop", "probe", "")),
+        );
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -65,6 +80,7 @@ pub struct Host {
     pub scratch: Scratch,
     pub target: Target,
     child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
 }
 
 impl Host {
@@ -92,6 +108,43 @@ impl Host {
         Self::spawn(scratch, &mut command).await
     }
 
+    pub async fn serve(scratch: &Scratch, arguments: &[&str]) -> Self {
+        Self::spawn(scratch.clone(), hostler().arg("serve").args(Self::FREE_PORTS).args(arguments)).await
+    }
+
+    /// Runs a command that must succeed, beside the server.
+    pub async fn run(&self, arguments: &[&str]) -> String {
+        self.scratch.run(arguments).await.unwrap_or_else(|error| panic!("{arguments:?}: {error}"))
+    }
+
+    pub async fn deploy(&self, v: impl std::fmt::Display, flags: &[&str]) -> String {
+        self.scratch.version("next", v, "");
+        self.run(&[&["deploy", "next"], flags].concat()).await
+    }
+
+    /// What every protocol says that the version is.
+    pub async fn version(&self) -> String {
+        let mut answers = Vec::new();
+        for client in self.clients_of("shop").await {
+            answers.push(client.get("/config/v").await.text().await);
+        }
+        assert!(answers.iter().all(|answer| *answer == answers[0]), "{answers:?}");
+        answers.remove(0)
+    }
+
+    pub async fn kill(mut self) {
+        self.child.kill().await.unwrap();
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id().unwrap() as i32).unwrap()
+    }
+
+    /// The next line of stdout.
+    pub async fn says(&mut self) -> String {
+        self.lines.next_line().await.unwrap().unwrap()
+    }
+
     pub async fn spawn(scratch: Scratch, command: &mut Command) -> Self {
         let log = fs::File::create(scratch.path("log")).unwrap();
         let mut child =
@@ -111,6 +164,7 @@ impl Host {
             target: Target { http, https, ca: scratch.path(".hostler/ca.pem"), identity: None },
             scratch,
             child,
+            lines,
         }
     }
 
@@ -138,7 +192,7 @@ impl Host {
         eventually(&format!("a log line with {parts:?}"), has_line).await;
     }
 
-    fn proc(&self, file: &str) -> String {
+    pub fn proc(&self, file: &str) -> String {
         read(Path::new(&format!("/proc/{}/{file}", self.child.id().unwrap())))
     }
 
@@ -162,7 +216,7 @@ impl Host {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.child.id().unwrap() as i32).unwrap(), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub async fn exit(&mut self) -> ExitStatus {

@@ -87,6 +87,11 @@ pub fn handle(request: Request) -> Result<Response, BoxError> {
         }
         "kept" => KEPT.take().text().map_or("error".into(), |text| format!("read:{text}")).into(),
         "config" => context::config(argument).unwrap_or_default().into(),
+        "late-config" => {
+            sleep(Duration::from_secs(2));
+            context::config(argument).unwrap_or_default().into()
+        }
+        "fail-in" if context::config("v").as_deref() == Some(argument) => panic!("this version is broken"),
         "print" => {
             print!("one\nERROR forged\x1b[2J");
             Body::empty()
