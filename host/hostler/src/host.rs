@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use crate::manifest::Manifest;
 use crate::sites::Sites;
 use crate::stage::{Shell, Stage};
-use crate::table::Table;
+use crate::table::{Release, Table};
 use crate::{Config, Files, Folder, Natives, Problem, Version};
 
 pub struct Host {
@@ -31,15 +31,15 @@ pub struct Host {
 impl Host {
     pub async fn new(config: Config, natives: Natives) -> Result<Self, Problem> {
         let cache = config.state.join("cache");
-        Self::start(config, natives, Some(cache)).await
+        Self::with_cache(config, natives, Some(cache)).await
     }
 
-    /// A host that writes nothing to disk, for checking apps.
-    pub async fn ephemeral(config: Config, natives: Natives) -> Result<Self, Problem> {
-        Self::start(config, natives, None).await
-    }
-
-    async fn start(mut config: Config, natives: Natives, cache: Option<PathBuf>) -> Result<Self, Problem> {
+    /// Keeps compiled code in `cache`, or nowhere, and not in the state folder.
+    pub async fn with_cache(
+        mut config: Config,
+        natives: Natives,
+        cache: Option<PathBuf>,
+    ) -> Result<Self, Problem> {
         let sandbox =
             Sandbox::new(config.pool.clone(), config.compile.clone(), cache).map_err(Problem::of)?;
         let stage = Stage { sandbox, natives };
@@ -57,7 +57,7 @@ impl Host {
         let log = Arc::new(Log::new(&manifest.name));
         let version = self.build(manifest, &folder, log).await?;
         let mut table = self.table.lock().await;
-        let next = table.with(&self.stage, version.clone().into())?;
+        let next = table.with(&self.stage, Release::new(version.clone(), 0))?;
         self.publish(&mut table, next);
         Ok(version)
     }

@@ -15,18 +15,20 @@ use crate::{Problem, Version};
 pub(crate) struct Release {
     pub live: Arc<Version>,
     pub chain: Chain,
+    /// Of the apps that want unclaimed hosts, the lowest gets them.
+    rank: u64,
 }
 
-impl From<Arc<Version>> for Release {
-    fn from(live: Arc<Version>) -> Self {
-        Self { chain: live.chain.clone(), live }
+impl Release {
+    pub fn new(live: Arc<Version>, rank: u64) -> Self {
+        Self { chain: live.chain.clone(), live, rank }
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct Table {
     shell: Arc<Shell>,
-    /// In the order that they came, which decides who gets unclaimed hosts; each with the server's layers on.
+    /// By rank, and then in the order that they came; each with the server's layers on.
     apps: Vec<(Release, Handler)>,
     pub sites: Arc<Sites>,
 }
@@ -36,24 +38,21 @@ impl Table {
         Self { sites: Sites::new(shell.nobody.clone()).into(), shell: shell.into(), apps: Vec::new() }
     }
 
-    pub fn position(&self, name: &str) -> Option<usize> {
+    fn position(&self, name: &str) -> Option<usize> {
         self.apps.iter().position(|(release, _)| release.live.manifest.name == name)
     }
 
     /// Adds the app, or puts it in the place of the one with its name.
     pub fn with(&self, stage: &Stage, release: Release) -> Result<Self, Problem> {
         let handler = self.shell.wrap(stage, &release.live.app, release.chain.clone())?;
-        let mut next = self.clone();
-        let Some(at) = self.position(&release.live.manifest.name) else {
-            Arc::make_mut(&mut next.sites).add(&release.live.manifest, &handler)?;
-            next.apps.push((release, handler));
-            return Ok(next);
-        };
-        // Tried last first, so that a clash is reported in this app's manifest and not in a later app's.
-        Arc::unwrap_or_clone(self.without(&release.live.manifest.name)?.sites)
-            .add(&release.live.manifest, &handler)?;
-        next.apps[at] = (release, handler);
-        next.index()
+        let manifest = &release.live.manifest;
+        let known = self.position(&manifest.name);
+        let mut next = if known.is_some() { self.without(&manifest.name)? } else { self.clone() };
+        // Added last at first, so that a clash is reported in this app's manifest and not in another's.
+        Arc::make_mut(&mut next.sites).add(manifest, &handler)?;
+        let at = known.unwrap_or_else(|| next.apps.partition_point(|(other, _)| other.rank <= release.rank));
+        next.apps.insert(at, (release, handler));
+        if at + 1 == next.apps.len() { Ok(next) } else { next.index() }
     }
 
     pub fn without(&self, name: &str) -> Result<Self, Problem> {

@@ -60,10 +60,11 @@ impl Sandbox {
         blocking(move || source.adopt(&compiled)).await
     }
 
-    /// Deletes the cached code of the components with these digests. It blocks.
+    /// Deletes the cached code of the components with these digests, and what interrupted writes left. It blocks.
     pub fn forget(&self, digests: &[String]) {
         for folder in self.0.cache.iter().flat_map(std::fs::read_dir).flatten().flatten() {
             digests.iter().for_each(|digest| _ = std::fs::remove_file(folder.path().join(digest)));
+            disk::remove_leftovers(&folder.path());
         }
     }
 }

@@ -76,6 +76,10 @@ impl App {
         self.versions.iter().rfind(|version| version.status == status)
     }
 
+    pub fn is_live(&self, files: &Listing) -> bool {
+        self.find(Status::Live).is_some_and(|live| live.files == *files)
+    }
+
     /// Adds a version: beside the live one with `canary`, and otherwise in its place.
     pub fn deploy(&mut self, files: Listing, canary: Option<Canary>, now: i64) {
         let number = self.versions.last().map_or(1, |last| last.number + 1);

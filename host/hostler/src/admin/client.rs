@@ -24,6 +24,7 @@ use super::{Deploy, Refusal};
 use crate::{Bundle, Problem, Report};
 
 const CONNECT: Period = Period::seconds(15);
+const STARTUP_TRIES: usize = 40;
 const CHUNK: usize = 64 * 1024;
 
 pub struct Client(Route);
@@ -156,8 +157,19 @@ impl Client {
     async fn connect(&self) -> Result<Box<dyn Duplex>, BoxError> {
         Ok(match &self.0 {
             Route::Local(state) => {
-                let (socket, _open) = super::socket(state)?;
-                Box::new(UnixStream::connect(socket).await?)
+                let connect = async || {
+                    let (socket, _open) = super::socket(state)?;
+                    UnixStream::connect(socket).await
+                };
+                // A script may start the server and deploy in the next line.
+                let mut outcome = connect().await;
+                for _ in 0..STARTUP_TRIES {
+                    if outcome.is_err() {
+                        tokio::time::sleep(Period::millis(50).get()).await;
+                        outcome = connect().await;
+                    }
+                }
+                Box::new(outcome?)
             }
             Route::Remote { url, tls, .. } => {
                 let host = url.host().unwrap_or_default().trim_matches(['[', ']']);

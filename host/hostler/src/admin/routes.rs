@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, Extension, Path, Query, Request, State};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
@@ -12,7 +12,7 @@ use hostler_core::log::Entry;
 use hostler_core::{Facts, Period, disk, within};
 use hostler_store::Token;
 use http::StatusCode;
-use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use serde::Deserialize;
 
 use super::{Deploy, Refusal};
@@ -52,6 +52,7 @@ pub fn router(control: Arc<Control>) -> Router {
         .route("/v1/apps/{name}/logs", get(logs))
         .route("/v1/tokens", get(tokens))
         .route("/v1/tokens/{name}", post(create_token).delete(revoke_token))
+        .layer(map_response(as_refusal))
         .layer(from_fn_with_state(control.clone(), authorise))
         .with_state(control)
 }
@@ -60,6 +61,17 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         (self.status, Json(Refusal { error: self.to_string() })).into_response()
     }
+}
+
+/// Gives axum's own refusals, which are plain text, the shape of ours.
+async fn as_refusal(response: Response) -> Response {
+    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json") {
+        return response;
+    }
+    let status = response.status();
+    let text = axum::body::to_bytes(response.into_body(), 64 * 1024).await.unwrap_or_default();
+    let problem = Problem::new(format!("{status} {}", String::from_utf8_lossy(&text)).trim_end());
+    problem.remedy("docs/admin-api.md lists the requests").status(status).into_response()
 }
 
 /// The only listener without TLS is the owner's socket. It runs before any body is read.

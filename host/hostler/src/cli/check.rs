@@ -8,7 +8,7 @@ use hostler::{Config, Host, Natives};
 pub async fn run(app: &Path) -> Result<()> {
     let mut config = Config::default();
     config.compile.program = Some(super::own_program()?);
-    let version = Host::ephemeral(config, Natives::default()).await?.load(app).await?;
+    let version = Host::with_cache(config, Natives::default(), None).await?.load(app).await?;
     let manifest = &version.manifest;
     say!("{} is valid\n\ncomponents", manifest.name);
     table(manifest.components.iter().zip(version.shapes.values()).map(|((name, component), shape)| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::OptionFuture;
 use hostler::admin::Admin;
-use hostler::{Address, Bundle, CertificateFiles, Config, Control, Folder, Host, Natives, Origin, Server};
+use hostler::{Address, Bundle, CertificateFiles, Config, Control, Folder, Host, Natives, Server};
 use rustix::process::{Resource, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -73,22 +73,20 @@ async fn serve(flags: &Flags, config: Config, apps: Apps) -> Result<()> {
     // With a handler, a write past `ulimit -f` fails like one to a full disk, and does not kill the process.
     let (mut hangup, _file_size) =
         (signal(SignalKind::hangup())?, signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
-    // `dev` shares the CA and the compiled code, and never sees or changes what has been deployed.
+    // `dev` shares the CA, and never sees or changes what has been deployed.
     let state = config.state.clone();
     let own = if matches!(apps, Apps::Watched(_)) { state.join("dev") } else { state.clone() };
-    let host = Arc::new(Host::new(config, Natives::default()).await?);
+    let host = Arc::new(Host::with_cache(config, Natives::default(), Some(own.join("cache"))).await?);
     let control = Control::open(host.clone(), &own).await?;
     let bound = host.listen()?;
     let mut watcher = None;
     match apps {
         Apps::Watched(dir) => watcher = Some(Watcher::start(dir, &state, control.clone()).await?),
         Apps::Fixed(apps) => {
-            for app in apps {
-                control.deploy(&Bundle::read(&Folder::open(&app)?)?, Origin::CommandLine).await?;
-            }
+            let read = |app: &PathBuf| Bundle::read(&Folder::open(app)?);
+            control.start(&apps.iter().map(read).collect::<Result<Vec<_>, _>>()?).await?;
         }
     }
-    control.resume().await?;
     let admin = Admin::serve(&control, &own)?;
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

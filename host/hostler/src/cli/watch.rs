@@ -23,8 +23,6 @@ pub struct Watcher {
     app: PathBuf,
     state: PathBuf,
     control: Arc<Control>,
-    /// The app that is being served, which a new `name` in the manifest replaces.
-    name: Option<String>,
     watcher: RecommendedWatcher,
     events: mpsc::UnboundedReceiver<PathBuf>,
     /// The folder of sources, if anything is built from it.
@@ -45,12 +43,11 @@ impl Watcher {
                 event.into_iter().filter(|event| !event.kind.is_access()).flat_map(|event| event.paths);
             paths.for_each(|path| _ = sender.send(path));
         })?;
-        let (name, sources, inputs, outputs, digests) = Default::default();
+        let (sources, inputs, outputs, digests) = Default::default();
         let mut this = Self {
             app,
             state: state.canonicalize()?,
             control,
-            name,
             watcher,
             events,
             sources,
@@ -90,12 +87,15 @@ impl Watcher {
 
     async fn swap(&mut self) -> Result<()> {
         let folder = Folder::open(&self.app)?;
-        self.watch(&folder, &Manifest::load(&folder)?)?;
+        let manifest = Manifest::load(&folder)?;
+        self.watch(&folder, &manifest)?;
         super::build::run(&self.app).await?;
-        let report = self.control.deploy(&Bundle::read(&folder)?, Origin::Watcher).await?;
-        if let Some(old) = self.name.replace(report.app.name.clone()).filter(|old| *old != report.app.name) {
-            self.control.remove(&old).await?;
+        let bundle = Bundle::read(&folder)?;
+        // An app under another name, from an earlier run or an earlier manifest, would hold on to this one's hosts.
+        for other in self.control.reports().iter().filter(|other| other.app.name != manifest.name) {
+            self.control.remove(&other.app.name).await?;
         }
+        self.control.deploy(&bundle, Origin::Folder).await?;
         Ok(())
     }
 

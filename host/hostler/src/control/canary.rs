@@ -78,9 +78,10 @@ struct Tally {
 impl Tally {
     /// An end of the Wilson score interval for the failure rate: the lower for a negative `z`.
     fn bound(self, z: f64) -> f64 {
-        let spread =
-            (self.failures * (1.0 - self.failures / self.requests.max(1.0)).max(0.0) + z * z / 4.0).sqrt();
-        (self.failures + z * z / 2.0 + z * spread) / (self.requests + z * z)
+        // A sticky key can send every request to the canary. With none at all, the live version could be as bad as any.
+        let requests = self.requests.max(1.0);
+        let spread = (self.failures * (1.0 - self.failures / requests).max(0.0) + z * z / 4.0).sqrt();
+        (self.failures + z * z / 2.0 + z * spread) / (requests + z * z)
     }
 }
 
@@ -189,6 +190,7 @@ mod tests {
                 }
             }
             assert!(trial(seed, 0.1, 0.0, |_| 1.0).unwrap() < 10);
+            assert!(trial(seed, 1.0, 0.0, |_| 1.0).unwrap() < 100);
             assert!(trial(seed, 0.1, 0.01, |_| 0.2).unwrap() < 150);
             assert!(trial(seed, 0.9, 0.0, |served| f64::from(served > 40_000)).unwrap() < 40_300);
         }

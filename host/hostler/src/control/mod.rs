@@ -5,11 +5,13 @@
 
 pub(crate) mod canary;
 mod settle;
+mod start;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hostler_core::disk;
 use hostler_core::log::Log;
@@ -30,12 +32,17 @@ pub struct Control {
     apps: Mutex<BTreeMap<String, Held>>,
     /// One change at a time. A deploy compiles before it takes this, so a rollback never waits for a compiler.
     changing: tokio::sync::Mutex<()>,
+    /// Numbers changes as they arrive, and has each name's last, so that a slow deploy cannot undo a later change.
+    tickets: AtomicU64,
+    applied: Mutex<BTreeMap<String, u64>>,
     _lock: File,
 }
 
 #[derive(Clone)]
 struct Held {
     record: store::App,
+    /// Its place among the apps.
+    rank: u64,
     log: Arc<Log>,
     /// The live version and the canary, by number.
     built: BTreeMap<u32, Arc<Version>>,
@@ -44,8 +51,8 @@ struct Held {
 }
 
 impl Held {
-    fn new(record: store::App) -> Self {
-        Self { log: Arc::new(Log::new(&record.name)), record, built: BTreeMap::new(), error: None }
+    fn new(record: store::App, rank: u64) -> Self {
+        Self { log: Arc::new(Log::new(&record.name)), record, rank, built: BTreeMap::new(), error: None }
     }
 }
 
@@ -62,14 +69,12 @@ pub struct Report {
 #[derive(Clone, PartialEq)]
 pub enum Origin {
     Deploy(Option<Canary>),
-    /// The server's command line. It gives way to any deploy, and lasts only as long as it is named there.
-    CommandLine,
-    /// `hostler dev`, where the folder is always right.
-    Watcher,
+    /// A folder beside the server. The app lasts only until a start that does not name it.
+    Folder,
 }
 
 impl Control {
-    /// Takes `folder` for this process alone, and opens the store in it. Nothing is served until [`Self::resume`].
+    /// Takes `folder` for this process alone, and opens the store in it. Nothing is served until [`Self::start`].
     pub async fn open(host: Arc<Host>, folder: &Path) -> Result<Arc<Self>, Problem> {
         let unusable = |error| {
             Problem::new(format!("cannot use {}: {error}", folder.display()))
@@ -89,112 +94,120 @@ impl Control {
         let store = tokio::task::spawn_blocking(move || Store::open(&data.join("hostler.db")))
             .await
             .map_err(Problem::of)??;
+        let stored = store.apps().await?;
+        let tickets = AtomicU64::new(stored.len() as u64);
         let apps =
-            store.apps().await?.into_iter().map(|record| (record.name.clone(), Held::new(record))).collect();
-        Ok(Arc::new(Self { host, store, apps: Mutex::new(apps), changing: Default::default(), _lock: lock }))
-    }
-
-    /// Serves each stored app that is not being served yet, and forgets those that only an earlier command line named.
-    /// One that cannot be served is reported, and does not stop the rest.
-    pub async fn resume(self: &Arc<Self>) -> Result<(), Problem> {
-        for record in self.store.apps().await? {
-            match self.held(&record.name)? {
-                held if !held.built.is_empty() => {}
-                _ if !record.is_deployed => self.remove(&record.name).await?,
-                held => self.revive(held).await,
-            }
-        }
-        Ok(())
+            stored.into_iter().zip(0..).map(|(record, rank)| (record.name.clone(), Held::new(record, rank)));
+        let (changing, applied) = Default::default();
+        Ok(Arc::new(Self {
+            host,
+            store,
+            apps: Mutex::new(apps.collect()),
+            changing,
+            tickets,
+            applied,
+            _lock: lock,
+        }))
     }
 
     pub async fn deploy(self: &Arc<Self>, bundle: &Bundle, origin: Origin) -> Result<Report, Problem> {
+        let ticket = self.ticket();
         let manifest = bundle.manifest().await?;
         let (name, tenant, files) = (manifest.name.clone(), manifest.tenant.clone(), bundle.listing());
-        let known = self.held(&name).unwrap_or_else(|_| Held::new(store::App::new(&tenant, &name)));
-        let is_live = |held: &Held| held.record.find(Status::Live).is_some_and(|live| live.files == files);
-        if origin == Origin::CommandLine {
-            if !known.built.is_empty() {
-                return Err(manifest
-                    .place
-                    .problem(format!("two apps are named {name:?}"))
-                    .remedy("rename one"));
-            } else if known.record.is_deployed {
-                if !is_live(&known) {
-                    tracing::warn!(
-                        "app={name} is served as it was last deployed, and not from the command line; to serve that folder, \
-                         `hostler deploy` it"
-                    );
-                }
-                self.revive(known).await;
-                return self.report(&name);
-            }
-        }
-        let version = self.host.build(manifest, bundle, known.log.clone()).await?;
-        if !matches!(origin, Origin::Deploy(_)) {
-            let missing = self.store.missing(files.values().cloned().collect()).await?;
-            for (_, content) in bundle.files.values().filter(|(digest, _)| missing.contains(digest)) {
-                self.store.put(content.clone()).await?;
-            }
-        }
+        let new = Held::new(store::App::new(&tenant, &name), ticket);
+        let log = self.log(&name).unwrap_or_else(|_| new.log.clone());
+        let version = self.host.build(manifest, bundle, log.clone()).await?;
 
         let _turn = self.changing.lock().await;
-        let mut held = self
-            .held(&name)
-            .unwrap_or_else(|_| Held { log: known.log, ..Held::new(store::App::new(&tenant, &name)) });
-        if held.record.tenant != tenant && matches!(origin, Origin::Deploy(_)) {
-            let problem = Problem::new(format!("{name:?} belongs to the tenant {:?}", held.record.tenant));
-            return Err(problem
-                .remedy("choose another name, or remove that app first")
-                .status(StatusCode::CONFLICT));
-        } else if held.record.tenant != tenant {
-            self.store.remove(&held.record).await?;
-            (held.record, held.built) = (store::App::new(&tenant, &name), BTreeMap::new());
+        let conflict =
+            |problem: String, remedy| Err(Problem::new(problem).remedy(remedy).status(StatusCode::CONFLICT));
+        if self.applied.lock().get(&name).is_some_and(|last| *last > ticket) {
+            return conflict(
+                format!("a later change to {name:?} overtook this deploy"),
+                "deploy again if you still want it",
+            );
         }
+        let mut held = self.held(&name).unwrap_or(Held { log, ..new.clone() });
         match origin {
+            Origin::Deploy(_) if held.record.tenant != tenant => {
+                let problem = format!("{name:?} belongs to the tenant {:?}", held.record.tenant);
+                return conflict(problem, "choose another name, or remove that app first");
+            }
             Origin::Deploy(Some(_)) if held.record.versions.is_empty() => {
-                let problem =
-                    Problem::new(format!("{name:?} has no live version for a canary to stand beside"));
-                return Err(problem.remedy("deploy it without --canary first").status(StatusCode::CONFLICT));
+                let problem = format!("{name:?} has no live version for a canary to stand beside");
+                return conflict(problem, "deploy it without --canary first");
             }
             Origin::Deploy(canary) => {
                 held.record.is_deployed = true;
                 held.record.deploy(files, canary, store::now());
             }
-            _ if is_live(&held) && held.record.canary.is_none() => {}
-            _ => held.record.deploy(files, None, store::now()),
+            Origin::Folder if held.record.is_live(&files) && held.record.canary.is_none() => {}
+            Origin::Folder => {
+                if held.record.tenant != tenant {
+                    self.store.remove(&held.record).await?;
+                    (held.record, held.built) = (new.record, new.built);
+                }
+                held.record.deploy(files, None, store::now());
+            }
+        }
+        // An upload is stored already, unless its compile took so long that it has been collected.
+        let missing = self.store.missing(bundle.listing().into_values().collect()).await?;
+        for (_, content) in bundle.files.values().filter(|(digest, _)| missing.contains(digest)) {
+            self.store.put(content.clone()).await?;
         }
         let newest = held.record.find(Status::Canary).or(held.record.find(Status::Live));
         held.built.extend(newest.map(|newest| (newest.number, version)));
         self.settle(held).await?;
+        self.applied.lock().insert(name.clone(), ticket);
         self.report(&name)
     }
 
     pub async fn promote(self: &Arc<Self>, name: &str) -> Result<Report, Problem> {
-        let refusal = Problem::new(format!("{name:?} has no canary"))
-            .remedy("start one with `hostler deploy --canary PERCENT`");
-        self.change(name, store::App::promote, refusal).await
+        let refusal = Problem::new(format!("{name:?} has no canary"));
+        let refusal = refusal.remedy("start one with `hostler deploy --canary PERCENT`");
+        self.change(name, store::App::promote, refusal)
+            .await
+            .inspect(|report| self.overtake(&report.app.name))
     }
 
     pub async fn roll_back(self: &Arc<Self>, name: &str) -> Result<Report, Problem> {
         let refusal = Problem::new(format!("{name:?} has no earlier version"))
             .remedy("deploy the version that you want");
-        self.change(name, |app| app.roll_back("rolled back"), refusal).await
+        self.change(name, |app| app.roll_back("rolled back"), refusal)
+            .await
+            .inspect(|report| self.overtake(&report.app.name))
     }
 
     async fn change(
         self: &Arc<Self>,
         name: &str,
-        edit: impl FnOnce(&mut store::App) -> bool,
+        edit: impl Fn(&mut store::App) -> bool,
         refusal: Problem,
     ) -> Result<Report, Problem> {
-        let _turn = self.changing.lock().await;
-        let mut held = self.held(name)?;
-        if !edit(&mut held.record) {
-            return Err(refusal.status(StatusCode::CONFLICT));
+        loop {
+            // An old version may need compiling, so it is built before the turn is taken.
+            let mut held = self.held(name)?;
+            let before = held.record.clone();
+            if !edit(&mut held.record) {
+                return Err(refusal.status(StatusCode::CONFLICT));
+            }
+            held.record.is_deployed = true;
+            held.built.extend(self.version(&held, Status::Live).await?);
+            let _turn = self.changing.lock().await;
+            if self.held(name)?.record == before {
+                self.settle(held).await?;
+                return self.report(name);
+            }
         }
-        held.record.is_deployed = true;
-        self.settle(held).await?;
-        self.report(name)
+    }
+
+    fn ticket(&self) -> u64 {
+        self.tickets.fetch_add(1, Relaxed)
+    }
+
+    /// Cancels the deploys of this app that are still being built.
+    fn overtake(&self, name: &str) {
+        self.applied.lock().insert(name.into(), self.ticket());
     }
 
     /// Requests in flight finish.
@@ -206,6 +219,7 @@ impl Control {
         self.store.remove(&held.record).await?;
         self.host.publish(&mut table, next);
         self.apps.lock().remove(&held.record.name);
+        self.overtake(&held.record.name);
         self.collect();
         Ok(())
     }

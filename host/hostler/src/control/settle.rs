@@ -19,7 +19,7 @@ impl Control {
         let (number, live) =
             live.ok_or_else(|| Problem::new(format!("{:?} has no live version", held.record.name)))?;
         held.built = [(number, live.clone())].into_iter().chain(canary.clone()).collect();
-        let mut release = Release::from(live.clone());
+        let mut release = Release::new(live.clone(), held.rank);
         let mut news = format!("version {number} is live");
         if let Some(((number, canary), options)) = canary.zip(held.record.canary.as_ref()) {
             if !(1..100).contains(&options.percent) {
@@ -56,24 +56,17 @@ impl Control {
     }
 
     /// Builds the version from the store unless it is running.
-    async fn version(&self, held: &Held, status: Status) -> Result<Option<(u32, Arc<Version>)>, Problem> {
+    pub(super) async fn version(
+        &self,
+        held: &Held,
+        status: Status,
+    ) -> Result<Option<(u32, Arc<Version>)>, Problem> {
         let Some(stored) = held.record.find(status) else { return Ok(None) };
         if let Some(built) = held.built.get(&stored.number) {
             return Ok(Some((stored.number, built.clone())));
         }
         let bundle = Bundle::fetch(&self.store, &stored.files).await?;
         Ok(Some((stored.number, self.host.build(bundle.manifest().await?, &bundle, held.log.clone()).await?)))
-    }
-
-    pub(super) async fn revive(self: &Arc<Self>, held: Held) {
-        let _turn = self.changing.lock().await;
-        let name = held.record.name.clone();
-        if let Err(problem) = self.settle(held).await {
-            tracing::error!(
-                "app={name} is stored and cannot be served; deploy it again or remove it\n{problem}"
-            );
-            self.apps.lock().entry(name).and_modify(|held| held.error = Some(problem.to_string()));
-        }
     }
 }
 

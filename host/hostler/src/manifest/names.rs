@@ -21,7 +21,8 @@ fn refuse(text: &Arc<Text>, word: &Word, what: &str, remedy: &str) -> Problem {
 
 /// The name of an app or a tenant.
 pub fn label(text: &Arc<Text>, word: &Word) -> Result<String, Problem> {
-    let remedy = "it becomes part of a host name, so use up to 63 letters, digits and inner hyphens";
+    let remedy =
+        "it becomes part of a host name, so use up to 63 letters, digits, underscores and inner hyphens";
     is_label(word.get_ref())
         .then(|| word.get_ref().to_ascii_lowercase())
         .ok_or_else(|| refuse(text, word, "a valid name", remedy))

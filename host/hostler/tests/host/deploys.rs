@@ -118,13 +118,7 @@ async fn a_compile_past_its_limits_is_killed_and_the_old_version_serves() {
             scratch.write_bytes("light.wasm", &distinct(component("0.2.0", "", ""), fastrand::u32(..)));
             host.run(&["deploy", "light.wasm"]).await;
         }
-        let has_children = || {
-            let tasks = std::fs::read_dir(format!("/proc/{}/task", host.pid().as_raw_pid())).unwrap();
-            tasks
-                .flatten()
-                .any(|task| std::fs::read(task.path().join("children")).is_ok_and(|pids| !pids.is_empty()))
-        };
-        crate::support::eventually("the compiler is gone", async || !has_children()).await;
+        crate::support::eventually("the compiler is gone", async || !host.is_compiling()).await;
     }
 }
 
@@ -204,4 +198,17 @@ async fn two_hundred_deploys_under_load_fail_no_request_and_leak_nothing() {
     }
     let apps: serde_json::Value = host.run(&["apps", "--json"]).await.parse().unwrap();
     assert_eq!(apps[0]["versions"].as_array().unwrap().len(), 11);
+}
+
+#[tokio::test]
+async fn a_slow_deploy_never_undoes_a_later_one() {
+    let host = Host::serve(&Scratch::cold(), &[]).await;
+    host.deploy(1, &[]).await;
+    host.scratch.write_bytes("shop.wasm", &component("0.2.0", "", &"(func)".repeat(15_000)));
+    let later = async {
+        crate::support::eventually("the slow deploy is compiling", async || host.is_compiling()).await;
+        host.deploy(2, &[]).await;
+    };
+    tokio::join!(host.scratch.refuses(&["deploy", "shop.wasm"], &["overtook this deploy"]), later);
+    assert_eq!(host.version().await, "2");
 }

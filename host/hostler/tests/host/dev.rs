@@ -44,5 +44,10 @@ async fn dev_rebuilds_and_swaps_and_keeps_the_last_good_version_and_its_own_stat
     scratch.write("app/target/noise", "x");
     tokio::time::sleep(ms(700)).await;
     assert_eq!(builds(), settled);
+    scratch.write("app/hostler.toml", &MANIFEST.replace("'one'", "'renamed'").replace("shop", "store"));
+    eventually("the new name takes over", async || {
+        client.get("/config/v").await.outcome().await.1 == "renamed"
+    })
+    .await;
     assert_eq!(production.version().await, "deployed");
 }

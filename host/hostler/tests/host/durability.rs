@@ -131,3 +131,31 @@ async fn a_full_disk_refuses_the_deploy_and_loses_nothing() {
     }
     assert!(refusals >= 3 && serving == 9, "{refusals} refusals, serving {serving}");
 }
+
+#[tokio::test]
+async fn a_restart_moves_no_host_to_another_app() {
+    let scratch = Scratch::new();
+    for (name, claim) in [
+        ("a", ""),
+        ("b", ""),
+        ("c", ""),
+        ("owner", "hosts = ['x.example']"),
+        ("thief", "hosts = ['x.example']"),
+    ] {
+        scratch.write(
+            &format!("{name}/hostler.toml"),
+            &format!("{claim}\nconfig.me = '{name}'\n{}", app(name, "probe", "")),
+        );
+    }
+    for (named, deployed, first) in
+        [(&["a", "b"][..], "c", "a"), (&["c", "b", "a"], "owner", "b"), (&[], "c", "c"), (&["a"], "c", "c")]
+    {
+        let host = Host::serve(&scratch, named).await;
+        host.run(&["deploy", deployed]).await;
+        assert_eq!(host.clients().await[0].get("/config/me").await.text().await, first, "{named:?}");
+        host.kill().await;
+    }
+    scratch
+        .refuses(&[&["serve", "thief"], &Host::FREE_PORTS[..]].concat(), &[r#""owner" already answers"#])
+        .await;
+}

@@ -140,6 +140,11 @@ impl Host {
         Pid::from_raw(self.child.id().unwrap() as i32).unwrap()
     }
 
+    pub fn is_compiling(&self) -> bool {
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.pid().as_raw_pid())).unwrap();
+        tasks.flatten().any(|task| fs::read(task.path().join("children")).is_ok_and(|pids| !pids.is_empty()))
+    }
+
     /// The next line of stdout.
     pub async fn says(&mut self) -> String {
         self.lines.next_line().await.unwrap().unwrap()
