@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use hostler_core::log::Kind;
+use hostler_core::log::{Kind, Log};
 use hostler_core::{Cause, Failure};
 use http::Extensions;
 use wasmtime::component::ResourceTable;
@@ -32,9 +32,9 @@ pub struct State {
     pub last_handle: u32,
     pub memory: Memory,
     has_leaked_body: bool,
-    console: Arc<Console>,
     /// Made on first use, which for many instances is never.
-    wasi: Option<Box<WasiCtx>>,
+    wasi: Option<Box<(WasiCtx, Arc<Console>)>>,
+    log: (Arc<Log>, Arc<str>),
     env: Settings,
     http: WasiHttpCtx,
     hooks: wasi::Hooks,
@@ -43,7 +43,6 @@ pub struct State {
 impl State {
     /// WASI is all linked, because toolchains import it whether or not they use it, and nothing in it is granted.
     pub fn store(guest: &Guest) -> Store<Self> {
-        let console = Console::new(guest.app.log.clone(), guest.name.clone());
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(2 * MAX_HEAD);
         let mut table = ResourceTable::new();
@@ -58,7 +57,7 @@ impl State {
             last_handle: 0,
             memory,
             has_leaked_body: false,
-            console,
+            log: (guest.app.log.clone(), guest.name.clone()),
             wasi: None,
             env: guest.options.env.clone(),
             http,
@@ -84,14 +83,14 @@ impl State {
     }
 
     pub fn begin(&mut self, call: &Arc<Call>, extensions: Extensions) -> &mut Current {
-        self.console.attend(Some(call.exchange.clone()));
+        self.wasi.iter().for_each(|wasi| wasi.1.attend(Some(call.exchange.clone())));
         self.memory.was_refused = false;
         self.current.insert(Current::new(call, extensions))
     }
 
     pub fn end(&mut self) {
         self.current = None;
-        self.console.attend(None);
+        self.wasi.iter().for_each(|wasi| wasi.1.attend(None));
         // The abort reaches the reader only once the body's stream is dropped too, which takes dropping the store.
         self.has_leaked_body |= wasi::p2::abort_unfinished(&mut self.table);
     }
@@ -161,10 +160,15 @@ impl ResourceLimiter for Memory {
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let ctx = self.wasi.get_or_insert_with(|| {
+        let (ctx, _) = &mut **self.wasi.get_or_insert_with(|| {
+            let console = Console::new(self.log.0.clone(), self.log.1.clone());
+            console.attend(self.current.as_ref().map(|current| current.call.exchange.clone()));
             let mut wasi = WasiCtx::builder();
-            wasi.stdout(self.console.stream(Kind::Stdout)).stderr(self.console.stream(Kind::Stderr));
-            wasi.envs(&Vec::from_iter(self.env.iter())).max_random_size(MAX_RANDOM).build().into()
+            wasi.stdout(console.stream(Kind::Stdout)).stderr(console.stream(Kind::Stderr));
+            Box::new((
+                wasi.envs(&Vec::from_iter(self.env.iter())).max_random_size(MAX_RANDOM).build(),
+                console,
+            ))
         });
         WasiCtxView { ctx, table: &mut self.table }
     }

@@ -41,7 +41,7 @@ async fn an_unfinished_body_never_looks_whole() {
         }
         assert_eq!(client.get("/").await.text().await, "hello");
     }
-    host.logs(&["app=probe", "differs from its Content-Length"]).await;
+    host.logs(&["app=probe", "the response was aborted", "Content-Length"]).await;
 }
 
 #[tokio::test]

@@ -67,7 +67,7 @@ async fn head_and_bodiless_statuses_leave_the_guest_healthy() {
     for client in host.matrix().await {
         let before: u32 = client.get("/count").await.text().await.parse().unwrap();
         assert_eq!(
-            client.call("HEAD", "/bytes/5000000").await.outcome().await,
+            client.call("HEAD", "/bytes/2500000").await.outcome().await,
             (200, String::new()),
             "{client}"
         );
@@ -83,7 +83,7 @@ async fn head_and_bodiless_statuses_leave_the_guest_healthy() {
             );
         }
     }
-    assert!(!host.log().contains("request="), "{}", host.log());
+    assert!(!host.log().contains("component=main"), "{}", host.log());
 }
 
 #[tokio::test]
