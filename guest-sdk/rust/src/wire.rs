@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 use http::uri::{Authority, Parts, PathAndQuery, Scheme};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 
 use crate::bindings::hostler::http::{streaming, types};
 use crate::body::Kind;
@@ -19,11 +19,35 @@ pub fn headers(block: types::Headers) -> Result<HeaderMap, Error> {
     let (mut block, mut headers) = (Bytes::from(block), HeaderMap::new());
     while !block.is_empty() {
         let (name_length, value_length) = (block.get_u32_le() as usize, block.get_u32_le() as usize);
-        let name = HeaderName::from_bytes(&block[..name_length]).map_err(invalid)?;
+        let name = name(&block[..name_length])?;
         block.advance(name_length);
-        headers.append(name, HeaderValue::from_maybe_shared(block.split_to(value_length)).map_err(invalid)?);
+        #[expect(
+            unsafe_code,
+            reason = "checking a browser's cookies again, byte by byte, is much of a small request"
+        )]
+        // SAFETY: the host sends only values that this same crate has accepted on its side.
+        let value = unsafe { HeaderValue::from_maybe_shared_unchecked(block.split_to(value_length)) };
+        headers.append(name, value);
     }
     Ok(headers)
+}
+
+/// The general parser loops over every byte, and in a guest each turn of a loop also checks the epoch.
+fn name(text: &[u8]) -> Result<HeaderName, Error> {
+    Ok(match text {
+        b"accept" => header::ACCEPT,
+        b"accept-encoding" => header::ACCEPT_ENCODING,
+        b"accept-language" => header::ACCEPT_LANGUAGE,
+        b"authorization" => header::AUTHORIZATION,
+        b"cache-control" => header::CACHE_CONTROL,
+        b"content-length" => header::CONTENT_LENGTH,
+        b"content-type" => header::CONTENT_TYPE,
+        b"cookie" => header::COOKIE,
+        b"origin" => header::ORIGIN,
+        b"referer" => header::REFERER,
+        b"user-agent" => header::USER_AGENT,
+        _ => HeaderName::from_bytes(text).map_err(invalid)?,
+    })
 }
 
 fn fields(headers: &HeaderMap) -> types::Headers {
@@ -118,7 +142,7 @@ pub fn send_response(response: Response) -> Result<Option<types::Response>, Erro
         return Ok(Some(types::Response { status, headers: fields(&parts.headers), body: whole(body)? }));
     };
     if let Some(length) = length {
-        parts.headers.entry(http::header::CONTENT_LENGTH).or_insert(length.into());
+        parts.headers.entry(header::CONTENT_LENGTH).or_insert(length.into());
     }
     let writer = streaming::respond(status, &fields(&parts.headers))?;
     while let Some(chunk) = body.chunk()? {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use hostler_core::log::Log;
-use hostler_core::{Handler, path};
+use hostler_core::{Handler, fields, path};
 use hostler_sandbox::{App, Sandbox, Tenant};
 use hostler_transport::{Address, Listeners, Server, Tls};
 use parking_lot::Mutex;
@@ -111,9 +111,13 @@ impl Host {
     /// Every app as one tower service, to call without a socket.
     pub fn handler(&self) -> Handler {
         let sites = self.sites.clone();
-        Handler::from_fn(move |mut request| match path::normalise_uri(request.uri_mut()) {
-            Ok(()) => sites.load().dispatch(request),
-            Err(failure) => failure.into(),
+        Handler::from_fn(move |mut request| {
+            // The caller may be passing on a client's request.
+            fields::strip(request.headers_mut());
+            match path::normalise_uri(request.uri_mut()) {
+                Ok(()) => sites.load().dispatch(request),
+                Err(failure) => failure.into(),
+            }
         })
     }
 
