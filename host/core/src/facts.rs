@@ -2,15 +2,16 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::HeaderValue;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::log::{Kind, Log};
-use crate::{Failure, Upgrade};
+use crate::{Budget, Charge, Failure, Upgrade};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -63,11 +64,36 @@ pub struct Connection {
     /// The client's verified certificate in DER, under mutual TLS.
     pub certificate: Option<Bytes>,
     peer_field: OnceLock<HeaderValue>,
+    seat: Mutex<Option<Charge>>,
+    /// The address of the seat's budget, so that the usual request takes no lock.
+    seated_in: AtomicUsize,
+    is_dismissed: AtomicBool,
 }
 
 impl Connection {
     pub fn new(protocol: Protocol, peer: Peer, secure: bool, certificate: Option<Bytes>) -> Self {
-        Self { protocol, peer, secure, certificate, peer_field: OnceLock::new() }
+        Self { protocol, peer, secure, certificate, ..Self::default() }
+    }
+
+    /// Counts the connection against `budget`, in the place of any other. If there is no room, it is dismissed.
+    pub fn seat(&self, budget: &Arc<Budget>) -> bool {
+        let address = Arc::as_ptr(budget).addr();
+        if self.seated_in.load(Ordering::Relaxed) == address || self.peer == Peer::Local {
+            return true;
+        }
+        let Some(charge) = budget.charge(1) else {
+            self.is_dismissed.store(true, Ordering::Relaxed);
+            return false;
+        };
+        let mut seat = self.seat.lock();
+        self.seated_in.store(address, Ordering::Relaxed);
+        *seat = Some(charge);
+        true
+    }
+
+    /// The transport closes such a connection once its requests are answered.
+    pub fn is_dismissed(&self) -> bool {
+        self.is_dismissed.load(Ordering::Relaxed)
     }
 
     /// The peer as text, made once for all of the connection's requests.

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod body;
+mod budget;
 pub mod disk;
 mod facts;
 mod failure;
@@ -12,13 +13,16 @@ pub mod log;
 pub mod path;
 mod time;
 mod upgrade;
+mod usage;
 
 pub use body::Body;
+pub use budget::{Budget, Charge, Commons, Counted};
 pub use facts::{Capabilities, Connection, Exchange, Facts, Peer, Protocol};
 pub use failure::{Cause, Failure};
 pub use handler::{Handler, Reply};
 pub use time::{Period, within};
 pub use upgrade::{Duplex, Takeover, Tunnel, Upgrade};
+pub use usage::Usage;
 
 pub type Request = http::Request<Body>;
 pub type Response = http::Response<Body>;

@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::Exchange;
+use crate::{Budget, Charge, Exchange};
 
 /// Longer entries are cut.
 pub const MAX_ENTRY: usize = 8 * 1024;
-/// Bytes a second, for guests and for the host separately, so that a chatty guest cannot crowd out its own traps.
-const RATE: usize = 512 * 1024;
 /// Bytes of the newest entries that are kept in memory.
 const RECENT: usize = 256 * 1024;
 /// What an entry costs beyond its text.
@@ -59,36 +59,54 @@ impl fmt::Display for Entry {
     }
 }
 
+/// How much the apps of one tenant may log. Guests and the host have that much each, so that a chatty guest cannot
+/// crowd out its own traps.
+pub struct Volume(Mutex<[Allowance; 2]>);
+
+impl Volume {
+    pub fn set_rate(&self, bytes_a_second: u64) {
+        self.0.lock().iter_mut().for_each(|allowance| allowance.rate = bytes_a_second);
+    }
+}
+
+impl Default for Volume {
+    fn default() -> Self {
+        Self(Mutex::new([Allowance::new(u64::MAX, Instant::now()); 2]))
+    }
+}
+
 pub struct Log {
     app: String,
-    allowances: Mutex<[Allowance; 2]>,
+    volume: Arc<Volume>,
+    /// Entries that were refused since the last one that passed.
+    dropped: AtomicU64,
     recent: watch::Sender<Recent>,
 }
 
-#[derive(Default)]
 struct Recent {
     entries: VecDeque<Entry>,
     bytes: usize,
     last: u64,
+    charge: Charge,
 }
 
 impl Log {
-    pub fn new(app: impl Into<String>) -> Self {
-        Self {
-            app: app.into(),
-            allowances: Mutex::new([Allowance::new(Instant::now()); 2]),
-            recent: Default::default(),
-        }
+    /// The entries that it keeps count against `memory`.
+    pub fn new(app: String, volume: Arc<Volume>, memory: &Arc<Budget>) -> Self {
+        let recent = Recent { entries: VecDeque::new(), bytes: 0, last: 0, charge: memory.taken(0) };
+        Self { app, volume, dropped: 0.into(), recent: watch::Sender::new(recent) }
     }
 
     pub fn record(&self, kind: Kind, component: &str, exchange: Option<&Exchange>, text: &str) {
         let text = &text[..text.floor_char_boundary(MAX_ENTRY)];
         let is_guest = matches!(kind, Kind::Stdout | Kind::Stderr);
-        let spent =
-            self.allowances.lock()[usize::from(is_guest)].spend(text.len() + OVERHEAD, Instant::now());
-        let Some(dropped) = spent else { return };
-        if dropped > 0 {
-            self.announce(&format!("{dropped} entries were dropped: an app may log {RATE} bytes a second"));
+        let cost = (component.len() + text.len() + OVERHEAD) as u64;
+        if !self.volume.0.lock()[usize::from(is_guest)].spend(cost, Instant::now()) {
+            self.dropped.fetch_add(1, Relaxed);
+            return;
+        }
+        if let dropped @ 1.. = self.dropped.swap(0, Relaxed) {
+            self.announce(&format!("{dropped} entries were dropped: the tenant is over its `log` budget"));
         }
         self.write(kind, component, exchange, text);
     }
@@ -113,6 +131,7 @@ impl Log {
             while let Some(oldest) = recent.entries.pop_front_if(|_| recent.bytes > RECENT) {
                 recent.bytes -= oldest.text.len() + OVERHEAD;
             }
+            recent.charge.resize(recent.bytes as u64);
         });
     }
 
@@ -142,27 +161,24 @@ impl fmt::Display for Inert<'_> {
 
 #[derive(Clone, Copy)]
 struct Allowance {
+    rate: u64,
     since: Instant,
-    spent: usize,
-    dropped: usize,
+    spent: u64,
 }
 
 impl Allowance {
-    fn new(now: Instant) -> Self {
-        Self { since: now, spent: 0, dropped: 0 }
+    fn new(rate: u64, now: Instant) -> Self {
+        Self { rate, since: now, spent: 0 }
     }
 
-    /// `None` refuses the entry. Otherwise, how many were refused since the last one that passed.
-    fn spend(&mut self, cost: usize, now: Instant) -> Option<usize> {
+    fn spend(&mut self, cost: u64, now: Instant) -> bool {
         if now.duration_since(self.since) >= Duration::from_secs(1) {
             (self.since, self.spent) = (now, 0);
         }
-        if self.spent >= RATE {
-            self.dropped += 1;
-            return None;
+        self.spent < self.rate && {
+            self.spent += cost;
+            true
         }
-        self.spent += cost;
-        Some(std::mem::take(&mut self.dropped))
     }
 }
 
@@ -176,10 +192,10 @@ mod tests {
     }
 
     #[test]
-    fn a_flood_is_cut_and_counted() {
+    fn a_flood_is_cut_until_the_next_second() {
         let start = Instant::now();
-        let mut allowance = Allowance::new(start);
-        assert_eq!((0..10).filter_map(|_| allowance.spend(RATE / 4, start)).count(), 4);
-        assert_eq!(allowance.spend(1, start + Duration::from_secs(1)), Some(6));
+        let mut allowance = Allowance::new(1000, start);
+        assert_eq!((0..10).filter(|_| allowance.spend(250, start)).count(), 4);
+        assert!(allowance.spend(1, start + Duration::from_secs(1)));
     }
 }

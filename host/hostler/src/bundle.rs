@@ -3,15 +3,19 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
+use hostler_core::Charge;
 use hostler_core::disk::digest;
+use hostler_sandbox::Refetch;
 use hostler_store::{Listing, Store};
 use parking_lot::Mutex;
 
-use crate::manifest::Manifest;
-use crate::{Files, Folder, Problem, files};
+use crate::manifest::{Manifest, names};
+use crate::tenants::Account;
+use crate::{Caller, Files, Folder, Problem, files};
 
 const MAX_FILES: usize = 10_000;
 const MAX_BYTES: ByteSize = ByteSize::gib(1);
@@ -22,6 +26,9 @@ pub struct Bundle {
     pub files: BTreeMap<String, (String, Bytes)>,
     /// For naming files in messages.
     origin: Option<Folder>,
+    /// Where the files will be once this is gone.
+    store: Option<Store>,
+    _charges: Arc<[Charge]>,
 }
 
 /// Remembers what is read, so that the bundle is exactly what was checked, even if a file changes meanwhile.
@@ -46,27 +53,47 @@ impl Bundle {
         for component in Manifest::load(&recorder)?.components.values() {
             component.read(&recorder)?;
         }
-        Ok(Self { files: recorder.1.into_inner(), origin: Some(folder.clone()) })
+        Ok(Self { origin: Some(folder.clone()), ..Self::of(recorder.1.into_inner()) })
     }
 
-    pub(crate) async fn fetch(store: &Store, listing: &Listing) -> Result<Self, Problem> {
-        let too_large = || {
-            Problem::new(format!("a version may have {MAX_FILES} files, of {MAX_BYTES} in all"))
-                .remedy("split the app")
-        };
-        let (mut files, mut total) = (BTreeMap::new(), 0);
+    /// An app that is one component, which gets every route.
+    pub fn component(name: &str, wasm: Bytes) -> Result<Self, Problem> {
+        let manifest = files::only(&names::given(name)?, "app.wasm");
+        Ok(Self::from_iter([(files::MANIFEST.into(), manifest.into()), ("app.wasm".into(), wasm)]))
+    }
+
+    fn of(files: BTreeMap<String, (String, Bytes)>) -> Self {
+        Self { files, origin: None, store: None, _charges: Arc::default() }
+    }
+
+    /// Only from among the files that `caller` has uploaded. While it is in memory, it counts against `account`.
+    pub(crate) async fn fetch(
+        store: &Store,
+        listing: &Listing,
+        caller: &Caller,
+        account: &Account,
+    ) -> Result<Self, Problem> {
+        let (mut files, mut charges, mut total) = (BTreeMap::new(), Vec::new(), 0);
         for (path, digest) in listing {
-            let content = store.get(digest.clone()).await?.ok_or_else(|| {
-                Problem::new(format!("the server does not have the content of {path:?}"))
-                    .remedy("upload it, then deploy again")
-            })?;
+            let content =
+                store.get(caller.name().map(Into::into), digest.clone()).await?.ok_or_else(|| {
+                    Problem::new(format!("the server does not have the content of {path:?}"))
+                        .remedy("upload it, then deploy again")
+                })?;
             total += content.len() as u64;
             if listing.len() > MAX_FILES || total > MAX_BYTES.as_u64() {
-                return Err(too_large());
+                let problem =
+                    Problem::new(format!("a version may have {MAX_FILES} files, of {MAX_BYTES} in all"));
+                return Err(problem.remedy("split the app"));
             }
+            charges.push(account.charge(content.len() as u64)?);
             files.insert(path.clone(), (digest.clone(), content));
         }
-        Ok(Self { files, origin: None })
+        Ok(Self { _charges: charges.into(), ..Self::of(files) })
+    }
+
+    pub(crate) fn kept_in(&self, store: &Store) -> Self {
+        Self { store: Some(store.clone()), ..self.clone() }
     }
 
     pub fn listing(&self) -> Listing {
@@ -80,6 +107,13 @@ impl Bundle {
     }
 }
 
+/// From each file's path and content. One of them must be `hostler.toml`.
+impl FromIterator<(String, Bytes)> for Bundle {
+    fn from_iter<I: IntoIterator<Item = (String, Bytes)>>(files: I) -> Self {
+        Self::of(files.into_iter().map(|(path, content)| (path, (digest(&content), content))).collect())
+    }
+}
+
 impl Files for Bundle {
     fn read(&self, path: &str, limit: ByteSize) -> io::Result<Bytes> {
         let (_, content) =
@@ -89,5 +123,13 @@ impl Files for Bundle {
 
     fn name(&self, path: &str) -> String {
         self.origin.as_ref().map_or_else(|| path.into(), |folder| folder.name(path))
+    }
+
+    fn refetch(&self) -> Option<Refetch> {
+        let store = self.store.clone()?;
+        Some(Arc::new(move |digest| {
+            let store = store.clone();
+            Box::pin(async move { store.get(None, digest).await.ok().flatten() })
+        }))
     }
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use hostler_core::Handler;
-use hostler_sandbox::{App, Code, Guest, Placement, Sandbox};
+use hostler_sandbox::{App, Code, Guest, Placement, Sandbox, Tenant};
 use tower::Layer as _;
 
-use crate::manifest::{Component, Layer, Target};
+use crate::manifest::{Component, Kind, Layer, Target};
 use crate::problem::list;
-use crate::{Files, Natives, Problem};
+use crate::{Files, Natives, Problem, builtin};
 
 pub(crate) type Codes = BTreeMap<String, Arc<Code>>;
 
@@ -20,11 +20,12 @@ const MAX_SLOTS: u32 = 64;
 
 pub(crate) async fn compile(
     sandbox: &Sandbox,
+    tenant: &Arc<Tenant>,
     components: &BTreeMap<String, Component>,
     files: &dyn Files,
 ) -> Result<Codes, Problem> {
     let load = async |(name, component): (&String, &Component)| {
-        let code = sandbox.load(component.read(files)?).await;
+        let code = sandbox.load(component.read(files)?, tenant, files.refetch()).await;
         Ok::<_, Problem>((
             name.clone(),
             code.map_err(|error| component.place.blame(&files.name(&component.wasm), error))?,
@@ -53,12 +54,13 @@ impl<'a> Cast<'a> {
     pub fn new(
         sandbox: &'a Sandbox,
         natives: &'a Natives,
-        app: &App,
+        app: App,
         components: &'a BTreeMap<String, Component>,
         codes: &Codes,
     ) -> Result<Self, Problem> {
+        let app = Arc::new(app);
         let guest = |((name, component), code): ((&String, &Component), &Arc<Code>)| {
-            let guest = Guest::new(sandbox, app, name, code.clone(), component.options.clone());
+            let guest = Guest::new(sandbox, &app, name, code.clone(), component.options.clone());
             Ok((name.clone(), guest.map_err(|error| component.reuse_place.blame(name, error))?))
         };
         let guests = components.iter().zip(codes.values()).map(guest).collect::<Result<_, Problem>>()?;
@@ -73,11 +75,15 @@ impl<'a> Cast<'a> {
     }
 
     pub fn handler(&self, target: &Target) -> Result<Chain, Problem> {
-        if target.is_native {
-            return Ok(Chain {
-                handler: native(&self.natives.services, "service", target)?.clone(),
-                slots: 0,
-            });
+        match target.kind {
+            Kind::Native => {
+                return Ok(Chain {
+                    handler: native(&self.natives.services, "service", target)?.clone(),
+                    slots: 0,
+                });
+            }
+            Kind::Builtin => return Ok(Chain { handler: builtin::handler(target)?, slots: 0 }),
+            Kind::Component => {}
         }
         let guest = self.guest(target)?;
         let handler = guest
@@ -89,7 +95,7 @@ impl<'a> Cast<'a> {
     /// The first layer is the outermost.
     pub fn wrap(&self, layers: &[Arc<Layer>], inner: Chain) -> Result<Chain, Problem> {
         layers.iter().rev().try_fold(inner, |Chain { handler, slots }, layer| {
-            if layer.is_native {
+            if layer.kind == Kind::Native {
                 return Ok(Chain { handler: native(&self.natives.layers, "layer", layer)?(handler), slots });
             }
             let guest = self.guest(layer)?;

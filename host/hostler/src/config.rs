@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::manifest::{Component, Layer, MAX_MANIFEST, parts, schema};
 use crate::problem::Text;
-use crate::{Files, Problem, files};
+use crate::{Files, Problem, Terms, files};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,6 +31,10 @@ pub struct Config {
     pub compile: CompileOptions,
     /// Where the admin API also listens, over TLS and for holders of a token. By default, nowhere.
     pub admin: Option<Address>,
+    /// Tenants' apps answer at `APP.TENANT.DOMAIN`. Default `localhost`.
+    pub domain: String,
+    /// The [`Terms`] of every tenant but the operator's own.
+    pub tenants: toml::Table,
     layers: schema::Layers,
     components: schema::Components,
     config: schema::Values,
@@ -41,7 +45,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         let local = |port| vec![Address::Ip(SocketAddr::from(([127, 0, 0, 1], port)))];
-        let (workers, tls, limits, timeouts, pool, compile, admin, layers, components, config, file) =
+        let (workers, tls, limits, timeouts, pool, compile, admin, tenants, layers, components, config, file) =
             Default::default();
         let state = ".hostler".into();
         Self {
@@ -55,12 +59,20 @@ impl Default for Config {
             pool,
             compile,
             admin,
+            domain: "localhost".into(),
+            tenants,
             layers,
             components,
             config,
             file,
         }
     }
+}
+
+#[derive(Deserialize)]
+struct Tenants {
+    #[serde(default, rename = "tenants")]
+    _terms: Terms,
 }
 
 /// The layers around every app, and what they are made of.
@@ -80,6 +92,8 @@ impl Config {
         })?;
         let text = Text::new(path.display().to_string(), bytes)?;
         let mut config: Self = text.parse()?;
+        // Read as terms too, so that a wrong one is shown in its own line of the file.
+        text.parse::<Tenants>()?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let has_state = text.parse::<toml::Table>()?.contains_key("state");
         let sockets = config.http.iter_mut().chain(&mut config.https).filter_map(|address| match address {

@@ -20,6 +20,11 @@ pub trait Files: Send + Sync {
     fn name(&self, path: &str) -> String {
         path.into()
     }
+
+    /// How to get a component again later. Without it, the component's code is never unloaded.
+    fn refetch(&self) -> Option<hostler_sandbox::Refetch> {
+        None
+    }
 }
 
 /// An app on this machine's disk.
@@ -59,7 +64,12 @@ fn implied(component: &Path) -> String {
         stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let name = if words.is_empty() { "app".into() } else { words.join("-").to_ascii_lowercase() };
     let name = name[..name.len().min(63)].trim_end_matches('-');
-    let wasm = toml::Value::from(component.file_name().unwrap_or_default().to_string_lossy().as_ref());
+    only(name, &component.file_name().unwrap_or_default().to_string_lossy())
+}
+
+/// The manifest of an app that is one component, which gets every route. `name` must be a valid one.
+pub(crate) fn only(name: &str, wasm: &str) -> String {
+    let wasm = toml::Value::from(wasm);
     format!(
         "name = '{name}'\ncomponents.{name}.wasm = {wasm}\nroutes = [{{ path = '/{{*path}}', handler = '{name}' }}]\n"
     )

@@ -1,31 +1,55 @@
-//! The host: apps in, one handler out, and listeners in front of it.
+//! The host: apps in, and one handler out.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
-use hostler_core::log::Log;
-use hostler_core::{Handler, fields, path};
-use hostler_sandbox::{App, Sandbox, Tenant};
-use hostler_transport::{Address, Listeners, Server, Tls};
-use parking_lot::Mutex;
+use hostler_core::{Cause, Failure, Handler, Reply, Request, fields, path};
+use hostler_sandbox::Sandbox;
+use hostler_transport::{Server, Tls};
+use http::Uri;
+use http::uri::{Authority, Scheme};
+use tokio::sync::{Mutex, MutexGuard};
 
+use crate::listen::with_headroom;
 use crate::manifest::Manifest;
-use crate::sites::Sites;
 use crate::stage::{Shell, Stage};
 use crate::table::{Release, Table};
-use crate::{Config, Files, Folder, Natives, Problem, Version};
+use crate::tenants::{Account, DEFAULT, Estate, Tenant};
+use crate::{AppId, Config, Folder, Listening, Natives, Problem, Version};
 
 pub struct Host {
     pub(crate) config: Config,
     pub(crate) stage: Stage,
-    /// Held from checking a change until it is published.
-    pub(crate) table: tokio::sync::Mutex<Table>,
-    sites: Arc<ArcSwap<Sites>>,
-    tenants: Mutex<HashMap<String, Arc<Tenant>>>,
+    pub(crate) table: Arc<ArcSwap<Table>>,
+    pub(crate) listening: OnceLock<Vec<Listening>>,
+    editing: Mutex<()>,
+    ranks: AtomicU64,
     tls: OnceLock<Tls>,
-    listening: OnceLock<Vec<Listening>>,
+}
+
+/// A copy of the table, and the sole right to replace it. Dropped, it changes nothing.
+pub(crate) struct Draft<'a> {
+    pub table: Table,
+    host: &'a Host,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Draft<'_> {
+    pub fn publish(self) {
+        let retired = self.host.table.swap(self.table.into());
+        // Unmapping a version's code and instances is too slow for a worker.
+        tokio::task::spawn_blocking(move || drop(retired));
+    }
+
+    /// After [`Table::set_tenant`].
+    pub fn publish_tenant(self, name: &str) -> Result<Tenant, Problem> {
+        let tenant = self.table.tenant(name)?.clone();
+        tenant.apply();
+        self.publish();
+        Ok(tenant)
+    }
 }
 
 impl Host {
@@ -42,46 +66,54 @@ impl Host {
     ) -> Result<Self, Problem> {
         let sandbox =
             Sandbox::new(config.pool.clone(), config.compile.clone(), cache).map_err(Problem::of)?;
-        let stage = Stage { sandbox, natives };
-        let table = Table::new(Shell::build(&stage, &mut config).await?);
-        let (tenants, tls, listening) = Default::default();
-        let sites = Arc::new(ArcSwap::new(table.sites.clone()));
-        Ok(Self { config, stage, sites, table: table.into(), tenants, tls, listening })
+        let estate = Estate::default();
+        estate.resize(&config.limits);
+        let ledger = Account::new(&estate, &sandbox).ledger("-".into());
+        let stage = Stage { sandbox, natives, estate, ledger };
+        let table = Arc::new(ArcSwap::from_pointee(Table::new(Shell::build(&stage, &mut config).await?)));
+        let (listening, editing, ranks, tls) = Default::default();
+        let host = Self { config, stage, table, listening, editing, ranks, tls };
+        host.tenant(DEFAULT).await?;
+        Ok(host)
     }
 
-    /// Compiles the app at `path` and starts to answer for it, in the place of any app with its name. Nothing is stored;
-    /// for that, see [`Control`](crate::Control). [`Folder::open`] says what `path` may be.
+    /// Compiles the app at `path` and starts to answer for it, with the operator's rights, in the place of any app with
+    /// its tenant and name. Nothing is stored; for that, see [`Control`](crate::Control). [`Folder::open`] says what
+    /// `path` may be.
     pub async fn load(&self, path: impl AsRef<Path>) -> Result<Arc<Version>, Problem> {
         let folder = Folder::open(path.as_ref())?;
         let manifest = Manifest::load(&folder)?;
-        let log = Arc::new(Log::new(&manifest.name));
-        let version = self.build(manifest, &folder, log).await?;
-        let mut table = self.table.lock().await;
-        let next = table.with(&self.stage, Release::new(version.clone(), 0))?;
-        self.publish(&mut table, next);
+        let id = manifest.id();
+        let ledger = self.tenant(&id.tenant).await?.account.ledger(id.to_string());
+        let version = Version::build(&self.stage, &ledger, None, manifest, &folder).await?;
+        let mut draft = self.draft().await;
+        let rank = draft.table.apps.get(&id).map_or_else(|| self.next_rank(), |app| app.release.rank);
+        draft.table.set(&self.stage, Release::new(version.clone(), rank))?;
+        draft.publish();
         Ok(version)
     }
 
-    pub(crate) async fn build(
-        &self,
-        manifest: Manifest,
-        files: &dyn Files,
-        log: Arc<Log>,
-    ) -> Result<Arc<Version>, Problem> {
-        let tenant = self.tenants.lock().entry(manifest.tenant.clone()).or_insert_with(Tenant::new).clone();
-        let app = App { tenant, log, config: manifest.config.clone() };
-        Version::build(&self.stage, &app, manifest, files).await
+    /// Makes it if there is none.
+    async fn tenant(&self, name: &str) -> Result<Tenant, Problem> {
+        let mut draft = self.draft().await;
+        if !draft.table.tenants.contains_key(name) {
+            draft.table.set_tenant(&self.stage, name, Arc::default())?;
+        }
+        draft.publish_tenant(name)
     }
 
-    pub(crate) fn publish(&self, table: &mut Table, next: Table) {
-        self.sites.store(next.sites.clone());
-        let retired = std::mem::replace(table, next);
-        // Unmapping a version's code and instances is too slow for a worker.
-        tokio::task::spawn_blocking(move || drop(retired));
+    pub(crate) async fn draft(&self) -> Draft<'_> {
+        let turn = self.editing.lock().await;
+        Draft { table: Table::clone(&self.table.load()), host: self, _turn: turn }
     }
 
-    /// Applies new certificates, limits, timeouts and server layers: all of them, or none. Open connections keep their
-    /// limits. Returns the keys that changed and that only a restart applies.
+    /// A higher number each time.
+    pub(crate) fn next_rank(&self) -> u64 {
+        self.ranks.fetch_add(1, Relaxed)
+    }
+
+    /// Applies new certificates, limits, timeouts, server layers and tenants' terms: all of them, or none. Open connections
+    /// keep their limits. Returns the keys that changed and that only a restart applies.
     pub async fn reload(&self, mut config: Config, server: &Server) -> Result<Vec<&'static str>, Problem> {
         let tls = self
             .tls
@@ -90,13 +122,15 @@ impl Host {
             .transpose()
             .map_err(Problem::of)?;
         let shell = Shell::build(&self.stage, &mut config).await?;
-        let mut table = self.table.lock().await;
-        let next = table.rewrapped(&self.stage, shell)?;
-        self.publish(&mut table, next);
+        let mut draft = self.draft().await;
+        draft.table = draft.table.rewrapped(&self.stage, shell)?;
+        draft.table.tenants.values().for_each(Tenant::apply);
+        draft.publish();
         if let Some((current, new)) = self.tls.get().zip(tls) {
             current.replace(&new);
         }
-        server.reconfigure(config.limits.clone(), config.timeouts.clone());
+        self.stage.estate.resize(&config.limits);
+        server.reconfigure(with_headroom(&config.limits), config.timeouts.clone());
         Ok(config.needs_restart(&self.config))
     }
 
@@ -108,14 +142,24 @@ impl Host {
         Ok(self.tls.get_or_init(|| tls))
     }
 
-    /// Every app as one tower service, to call without a socket.
+    /// Every app that is not private as one tower service, to call without a socket. The URI's host chooses the app.
     pub fn handler(&self) -> Handler {
-        let sites = self.sites.clone();
+        self.entry(|table, request| table.sites.dispatch(request))
+    }
+
+    /// One app as a tower service, private or not, inside the operator's layers and its tenant's budgets. It follows
+    /// deploys, and answers 404 while there is no such app.
+    pub fn app(&self, id: AppId) -> Handler {
+        self.entry(move |table, request| table.handler(&id).handle(request))
+    }
+
+    fn entry(&self, call: impl Fn(&Table, Request) -> Reply + Send + Sync + 'static) -> Handler {
+        let table = self.table.clone();
         Handler::from_fn(move |mut request| {
             // The caller may be passing on a client's request.
             fields::strip(request.headers_mut());
-            match path::normalise_uri(request.uri_mut()) {
-                Ok(()) => sites.load().dispatch(request),
+            match make_whole(request.uri_mut()) {
+                Ok(()) => call(&table.load(), request),
                 Err(failure) => failure.into(),
             }
         })
@@ -124,81 +168,15 @@ impl Host {
     pub fn sandbox(&self) -> &Sandbox {
         &self.stage.sandbox
     }
-
-    /// Binds the configured addresses. Connections queue until [`Bound::serve`].
-    pub fn listen(&self) -> Result<Bound<'_>, Problem> {
-        let config = &self.config;
-        let is_on = |address: &&Address| **address != Address::Off;
-        let tls = config.https.iter().find(is_on).map(|_| self.tls()).transpose()?;
-        let plain = config.http.iter().filter(is_on).map(|address| (address, None));
-        let secure = config.https.iter().filter(is_on).map(|address| (address, tls));
-        let mut bound = Bound { host: self, listeners: Listeners::new(), addresses: Vec::new() };
-        for (address, tls) in plain.chain(secure) {
-            let real = bound
-                .listeners
-                .bind(address, tls)
-                .map_err(|error| config.blame(&address.to_string(), error))?;
-            bound.addresses.push(Listening { address: real, is_secure: tls.is_some() });
-        }
-        if bound.addresses.is_empty() {
-            return Err(
-                Problem::new("there is nothing to listen on").remedy("give --http or --https an address")
-            );
-        }
-        self.listening.get_or_init(|| bound.addresses.clone());
-        Ok(bound)
-    }
-
-    /// Where clients reach an app, through the first IP listener of each scheme.
-    pub fn urls(&self, app: &str) -> Vec<String> {
-        let listening = self.listening.get().map_or(&[][..], Vec::as_slice);
-        let first = |is_secure| {
-            listening.iter().find(|it| it.is_secure == is_secure && matches!(it.address, Address::Ip(_)))
-        };
-        let claims = self.sites.load().claims(app);
-        let mut urls = Vec::new();
-        for listener in [first(false), first(true)].into_iter().flatten() {
-            let Address::Ip(address) = listener.address else { continue };
-            urls.extend(claims.iter().map(|(host, mount)| {
-                let host = host.as_deref().or(address.ip().is_unspecified().then_some("localhost"));
-                let authority = host.map_or(address.to_string(), |host| format!("{host}:{}", address.port()));
-                format!("{}://{authority}{}/", listener.scheme(), mount.as_deref().unwrap_or_default())
-            }));
-        }
-        urls
-    }
 }
 
-#[derive(Clone, Debug)]
-pub struct Listening {
-    /// With the real port, where 0 was asked for.
-    pub address: Address,
-    pub is_secure: bool,
-}
-
-impl Listening {
-    fn scheme(&self) -> &'static str {
-        if self.is_secure { "https" } else { "http" }
+/// Gives a URI the shape that it would have from the transport.
+fn make_whole(uri: &mut Uri) -> Result<(), Failure> {
+    if uri.scheme().is_none() {
+        let mut parts = std::mem::take(uri).into_parts();
+        parts.scheme = Some(Scheme::HTTP);
+        parts.authority.get_or_insert(Authority::from_static("localhost"));
+        *uri = Uri::from_parts(parts).map_err(|error| Cause::Malformed.because(error.to_string()))?;
     }
-}
-
-impl std::fmt::Display for Listening {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}://{}", self.scheme(), self.address)
-    }
-}
-
-pub struct Bound<'a> {
-    host: &'a Host,
-    listeners: Listeners,
-    pub addresses: Vec<Listening>,
-}
-
-impl Bound<'_> {
-    pub fn serve(self) -> Server {
-        let Host { sites, config, .. } = self.host;
-        let sites = sites.clone();
-        let handler = Handler::from_fn(move |request| sites.load().dispatch(request));
-        self.listeners.serve(handler, config.limits.clone(), config.timeouts.clone())
-    }
+    path::normalise_uri(uri)
 }

@@ -15,12 +15,14 @@
 #![forbid(unsafe_code)]
 
 pub mod admin;
+mod builtin;
 mod bundle;
 mod chain;
 mod config;
 mod control;
 mod files;
 mod host;
+mod listen;
 pub mod manifest;
 mod natives;
 mod problem;
@@ -28,15 +30,19 @@ mod router;
 mod sites;
 mod stage;
 mod table;
+mod tenants;
 mod version;
 
 pub use bundle::Bundle;
 pub use config::Config;
-pub use control::{Control, Origin, Report};
+pub use control::{Control, Origin, Portion, Report, TenantReport};
 pub use files::{Files, Folder};
-pub use host::{Bound, Host, Listening};
+pub use host::Host;
 pub use hostler_core::{Body, Cause, Facts, Failure, Handler, Period, Request, Response, Tunnel};
+pub use hostler_sandbox::act_as_compiler;
 pub use hostler_transport::{Address, CertificateFiles, Server};
+pub use listen::{Bound, Listening};
 pub use natives::Natives;
 pub use problem::Problem;
+pub use tenants::{AppId, Caller, Terms};
 pub use version::Version;

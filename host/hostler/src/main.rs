@@ -14,6 +14,10 @@ use tracing_subscriber::prelude::*;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    if let Err(error) = hostler::act_as_compiler() {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
     let command = cli::Command::parse();
     // A reader of stderr that falls behind loses lines, and never stalls a worker.
     let (writer, flush) = tracing_appender::non_blocking::NonBlockingBuilder::default()

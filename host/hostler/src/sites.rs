@@ -1,123 +1,142 @@
-//! Chooses an app by host name and mount point.
+//! Chooses an app by host name and mount point. The maps are persistent, so a copy with one app changed costs about the
+//! same however many apps there are.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use hostler_core::{Facts, Handler, Reply, Request, path};
-
 use http::uri::Authority;
 
-use crate::Problem;
-use crate::manifest::Manifest;
+use crate::AppId;
 
-/// The key for every host that nobody claims.
-const UNCLAIMED: &str = "*";
+type Map<T> =
+    imbl::GenericHashMap<Arc<str>, T, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
+/// Where an app answers.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Claim {
+    /// `None` for every host that nobody claims.
+    pub host: Option<Arc<str>>,
+    pub mount: Option<Arc<str>>,
+}
+
+pub(crate) struct Site {
+    pub id: AppId,
+    pub is_trusted: bool,
+    /// Of the apps that want all that is unclaimed, the lowest gets it.
+    pub rank: u64,
+    pub handler: Handler,
+}
+
+/// The apps on one host.
+#[derive(Clone, Default)]
+struct Home {
+    root: Option<Arc<Site>>,
+    mounts: Map<Arc<Site>>,
+    /// No mount has more segments than this.
+    depth: usize,
+}
 
 #[derive(Clone)]
 pub(crate) struct Sites {
-    /// By exact name, by `*.suffix`, or `UNCLAIMED`. The longest mount point comes first.
-    hosts: HashMap<String, Vec<Site>>,
-    has_wildcards: bool,
+    /// By exact name, and by a wildcard's `.suffix`.
+    hosts: Map<Arc<Home>>,
+    unclaimed: Arc<Home>,
+    heirs: imbl::OrdMap<u64, Arc<Site>>,
     nobody: Handler,
 }
 
-#[derive(Clone)]
-struct Site {
-    app: String,
-    mount: Option<Arc<str>>,
-    handler: Handler,
-}
-
-/// Where an app answers: a host, `None` for any that is unclaimed, and a mount point.
-pub type Claim = (Option<String>, Option<String>);
-
 impl Sites {
     pub fn new(nobody: Handler) -> Self {
-        Self { hosts: HashMap::default(), has_wildcards: false, nobody }
+        Self { hosts: Map::default(), unclaimed: Arc::default(), heirs: imbl::OrdMap::new(), nobody }
     }
 
-    /// After an error the table is half changed, so add to a copy.
-    pub fn add(&mut self, manifest: &Manifest, handler: &Handler) -> Result<(), Problem> {
-        let own = format!("{}.localhost", manifest.name);
-        let mut claims = vec![(own.as_str(), None)];
-        claims.extend(manifest.hosts.iter().map(|host| (host.as_str(), manifest.mount.as_deref())));
-        claims.extend(manifest.hosts.is_empty().then_some((UNCLAIMED, manifest.mount.as_deref())));
-        for (index, (host, mount)) in claims.into_iter().enumerate() {
-            self.has_wildcards |= host.starts_with("*.");
-            let sites = self.hosts.entry(host.into()).or_default();
-            match sites.iter().find(|site| site.mount.as_deref() == mount) {
-                None => sites.push(Site {
-                    app: manifest.name.clone(),
-                    mount: mount.map(Into::into),
-                    handler: handler.clone(),
-                }),
-                // Only the first app with neither hosts nor a mount point gets what is unclaimed.
-                Some(_) if (host, mount) == (UNCLAIMED, None) => {}
-                Some(site) if site.app == manifest.name && index > 0 => {}
-                Some(site) => {
-                    let problem = format!(
-                        "the app {:?} already answers at {host}{}",
-                        site.app,
-                        mount.unwrap_or_default()
-                    );
-                    return Err(manifest
-                        .place
-                        .problem(problem)
-                        .remedy("give one of them another name, host or mount"));
-                }
+    fn home(&mut self, claim: &Claim) -> &mut Home {
+        Arc::make_mut(match &claim.host {
+            Some(host) => self.hosts.entry(host.trim_start_matches('*').into()).or_default(),
+            None => &mut self.unclaimed,
+        })
+    }
+
+    /// The error is the app that is in the way. Apps on one host share an origin, so only the operator mixes tenants there.
+    pub fn add(&mut self, claim: &Claim, site: &Arc<Site>) -> Result<(), AppId> {
+        if let Claim { host: None, mount: None } = claim {
+            self.heirs.insert(site.rank, site.clone());
+            self.inherit();
+            return Ok(());
+        }
+        let home = self.home(claim);
+        let holder = claim.mount.as_ref().map_or(home.root.as_ref(), |mount| home.mounts.get(mount));
+        let is_stranger =
+            |other: &&Arc<Site>| other.id.tenant != site.id.tenant && !(other.is_trusted && site.is_trusted);
+        let stranger = || home.root.iter().chain(home.mounts.values()).find(is_stranger);
+        // Only the operator's apps are on the unclaimed hosts, and there may be thousands.
+        if let Some(other) = holder.or_else(|| claim.host.as_ref().and_then(|_| stranger())) {
+            return Err(other.id.clone());
+        }
+        match &claim.mount {
+            Some(mount) => {
+                home.depth = home.depth.max(mount.matches('/').count());
+                home.mounts.insert(mount.clone(), site.clone());
             }
-            sites.sort_by_key(|site| std::cmp::Reverse(site.mount.as_deref().map(str::len)));
+            None => home.root = Some(site.clone()),
         }
         Ok(())
     }
 
-    pub fn claims(&self, app: &str) -> Vec<Claim> {
-        let sites = self.hosts.iter().flat_map(|(host, sites)| sites.iter().map(move |site| (host, site)));
-        let claim = |(host, site): (&String, &Site)| {
-            ((host != UNCLAIMED).then(|| host.clone()), site.mount.as_deref().map(Into::into))
-        };
-        let mut claims: Vec<Claim> = sites.filter(|(_, site)| site.app == app).map(claim).collect();
-        claims.sort();
-        claims
+    pub fn remove(&mut self, claim: &Claim, site: &Site) {
+        if let Claim { host: None, mount: None } = claim {
+            self.heirs.remove(&site.rank);
+            return self.inherit();
+        }
+        let home = self.home(claim);
+        claim.mount.as_ref().map_or_else(|| home.root.take(), |mount| home.mounts.remove(mount));
+        if let Some(host) = claim.host.as_ref().filter(|_| home.root.is_none() && home.mounts.is_empty()) {
+            self.hosts.remove(host.trim_start_matches('*'));
+        }
+    }
+
+    fn inherit(&mut self) {
+        Arc::make_mut(&mut self.unclaimed).root = self.heirs.get_min().map(|(_, site)| site.clone());
+    }
+
+    /// Whether the app gets every host that nobody claims.
+    pub fn is_heir(&self, id: &AppId) -> bool {
+        self.unclaimed.root.as_ref().is_some_and(|heir| heir.id == *id)
     }
 
     pub fn dispatch(&self, mut request: Request) -> Reply {
-        let path = request.uri().path();
-        let found =
-            self.sites(request.uri().authority().map_or("localhost", host_of)).iter().find_map(|site| {
-                let rest = site.mount.as_deref().map_or(Some(path), |mount| path.strip_prefix(mount))?;
-                (rest.is_empty() || rest.starts_with('/')).then_some((site, rest))
-            });
-        let Some((site, rest)) = found else { return self.nobody.handle(request) };
-        if site.mount.is_some() {
-            let rest = if rest.is_empty() { "/" } else { rest }.to_owned();
-            if let Err(failure) = path::replace(request.uri_mut(), &rest) {
-                return failure.into();
-            }
-            Facts::of(request.extensions_mut()).mount.clone_from(&site.mount);
+        let home = self.find(request.uri().authority().map_or("localhost", host_of));
+        let Some((mount, site)) = home.mounted(request.uri().path()) else {
+            return home.root.as_ref().map_or(&self.nobody, |site| &site.handler).handle(request);
+        };
+        let rest = format!("/{}", request.uri().path().get(mount.len() + 1..).unwrap_or_default());
+        if let Err(failure) = path::replace(request.uri_mut(), &rest) {
+            return failure.into();
         }
+        Facts::of(request.extensions_mut()).mount = Some(mount.clone());
         site.handler.handle(request)
     }
 
-    fn sites(&self, host: &str) -> &[Site] {
+    fn find(&self, host: &str) -> &Home {
         let host = host.strip_suffix('.').unwrap_or(host);
-        let host = if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
-            Cow::Owned(host.to_ascii_lowercase())
-        } else {
-            host.into()
+        let host = match host.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            true => Cow::Owned(host.to_ascii_lowercase()),
+            false => host.into(),
         };
-        let wildcard = || {
-            self.has_wildcards
-                .then(|| host.find('.'))
-                .flatten()
-                .and_then(|dot| self.hosts.get(&format!("*{}", &host[dot..])))
-        };
-        self.hosts
-            .get(&*host)
-            .or_else(wildcard)
-            .or_else(|| self.hosts.get(UNCLAIMED))
-            .map_or(&[], Vec::as_slice)
+        let wildcard = || self.hosts.get(&host[host.bytes().position(|byte| byte == b'.')?..]);
+        self.hosts.get(&*host).or_else(wildcard).unwrap_or(&self.unclaimed)
+    }
+}
+
+impl Home {
+    /// The longest mount that the path is under.
+    fn mounted(&self, path: &str) -> Option<(&Arc<str>, &Arc<Site>)> {
+        let ends = path.bytes().enumerate().skip(1).filter_map(|(at, byte)| (byte == b'/').then_some(at));
+        ends.chain([path.len()])
+            .take(self.depth)
+            .filter_map(|end| self.mounts.get_key_value(&path[..end]))
+            .last()
     }
 }
 

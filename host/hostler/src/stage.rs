@@ -1,46 +1,84 @@
-//! What every version of every app is built on, and the server's layers around it.
+//! What every version of every app is built on, and what the operator puts around it.
 
 use std::sync::Arc;
 
-use hostler_core::log::Log;
 use hostler_core::{Cause, Handler};
-use hostler_sandbox::{App, Sandbox, Tenant};
+use hostler_sandbox::{App, Sandbox};
 
 use crate::chain::{self, Cast, Chain, Codes};
 use crate::config::{Disk, ServerLayers};
-use crate::{Config, Natives, Problem, router};
+use crate::manifest::{Layer, names};
+use crate::tenants::door::door;
+use crate::tenants::{Estate, Ledger};
+use crate::{Config, Natives, Problem, Terms, router};
 
 pub(crate) struct Stage {
     pub sandbox: Sandbox,
     pub natives: Natives,
+    pub estate: Estate,
+    /// The server's own, on the operator's account.
+    pub ledger: Ledger,
 }
 
-/// The server's layers, ready to wrap apps.
+/// The part of the operator's file that a reload changes for every app.
 pub(crate) struct Shell {
     parts: ServerLayers,
     codes: Codes,
+    pub domain: String,
+    /// The terms that all tenants have.
+    pub terms: toml::Table,
     /// Answers for hosts that no app has.
     pub nobody: Handler,
 }
 
 impl Shell {
     pub async fn build(stage: &Stage, config: &mut Config) -> Result<Self, Problem> {
+        let domain = names::domain(&config.domain).ok_or_else(|| {
+            config
+                .blame(&config.domain, "`domain` is not a host name")
+                .remedy(r#"write one such as "apps.example""#)
+        })?;
+        if config.tenants.contains_key("hosts") {
+            let problem = config.blame("hosts", "all tenants cannot have the same `hosts`");
+            return Err(problem.remedy("grant them to one, with `hostler tenants set NAME hosts=…`"));
+        }
         let parts = config.take_layers()?;
-        let codes = chain::compile(&stage.sandbox, &parts.components, &Disk).await?;
-        let mut shell = Self { parts, codes, nobody: router::refusal(Cause::NotFound) };
-        let server = App { tenant: Tenant::new(), log: Arc::new(Log::new("-")), config: Default::default() };
-        shell.cast(stage, &server)?.warm().await?;
-        shell.nobody = shell.wrap(stage, &server, Chain { handler: shell.nobody.clone(), slots: 0 })?;
+        let codes =
+            chain::compile(&stage.sandbox, &stage.ledger.account.sandbox, &parts.components, &Disk).await?;
+        let nobody = router::refusal(Cause::NotFound);
+        let mut shell = Self { parts, codes, domain, terms: config.tenants.clone(), nobody };
+        shell.cast(stage, &stage.ledger)?.warm().await?;
+        shell.check(stage, &Terms::of("every tenant", &shell.terms, &toml::Table::new())?)?;
+        shell.nobody =
+            door(shell.wrap(stage, &stage.ledger, &[], shell.nothing())?, stage.ledger.clone(), Vec::new());
         Ok(shell)
     }
 
-    /// Each app gets its own instances of the layers, and they read the operator's `[config]`, never the app's.
-    pub fn wrap(&self, stage: &Stage, app: &App, inner: Chain) -> Result<Handler, Problem> {
-        Ok(self.cast(stage, app)?.wrap(&self.parts.layers, inner)?.handler)
+    /// Refuses terms whose layers the server does not have.
+    pub fn check(&self, stage: &Stage, terms: &Terms) -> Result<(), Problem> {
+        self.wrap(stage, &stage.ledger, &terms.layers, self.nothing()).map(drop)
     }
 
-    fn cast<'a>(&'a self, stage: &'a Stage, app: &App) -> Result<Cast<'a>, Problem> {
-        let app = App { config: self.parts.config.clone(), ..app.clone() };
-        Cast::new(&stage.sandbox, &stage.natives, &app, &self.parts.components, &self.codes)
+    fn nothing(&self) -> Chain {
+        Chain { handler: self.nobody.clone(), slots: 0 }
+    }
+
+    /// Puts the server's layers and then the tenant's around an app.
+    pub fn wrap(
+        &self,
+        stage: &Stage,
+        ledger: &Ledger,
+        tenants: &[Arc<Layer>],
+        inner: Chain,
+    ) -> Result<Handler, Problem> {
+        let cast = self.cast(stage, ledger)?;
+        Ok(cast.wrap(&self.parts.layers, cast.wrap(tenants, inner)?)?.handler)
+    }
+
+    /// Each app gets its own instances, on its tenant's budget. They read the operator's `[config]` and write to the
+    /// server's log, neither of which a tenant can see.
+    fn cast<'a>(&'a self, stage: &'a Stage, ledger: &Ledger) -> Result<Cast<'a>, Problem> {
+        let app = App { log: stage.ledger.log.clone(), ..ledger.app(self.parts.config.clone(), true) };
+        Cast::new(&stage.sandbox, &stage.natives, app, &self.parts.components, &self.codes)
     }
 }

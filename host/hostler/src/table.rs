@@ -1,79 +1,183 @@
-//! The apps that are being served. A change builds a whole new table, which can still be refused, and then swaps one
-//! pointer. A request keeps the table, and so the version, that it began on.
+//! The tenants and the apps that are being served. A change is made to a copy, which can still be refused, and then one
+//! pointer is swapped. A request keeps the version that it began on.
 
 use std::sync::Arc;
 
-use hostler_core::Handler;
+use hostler_core::{Cause, Handler};
+use http::StatusCode;
+use imbl::OrdMap;
 
 use crate::chain::Chain;
-use crate::sites::Sites;
+use crate::manifest::Kind;
+use crate::sites::{Claim, Site, Sites};
 use crate::stage::{Shell, Stage};
-use crate::{Problem, Version};
+use crate::tenants::door::door;
+use crate::tenants::{Account, DEFAULT, Tenant};
+use crate::{AppId, Problem, Terms, Version, builtin, router};
 
 /// An app's versions as one chain.
 #[derive(Clone)]
 pub(crate) struct Release {
     pub live: Arc<Version>,
+    pub canary: Option<Arc<Version>>,
     pub chain: Chain,
-    /// Of the apps that want unclaimed hosts, the lowest gets them.
-    rank: u64,
+    /// Its place among the apps. No two have the same.
+    pub rank: u64,
 }
 
 impl Release {
     pub fn new(live: Arc<Version>, rank: u64) -> Self {
-        Self { chain: live.chain.clone(), live, rank }
+        Self { chain: live.chain.clone(), live, canary: None, rank }
     }
+}
+
+/// A release under its tenant's terms.
+pub(crate) struct Placed {
+    pub release: Release,
+    site: Arc<Site>,
+    claims: Vec<Claim>,
+    /// Why it answers 403: a grant that it needs has been taken away.
+    pub suspension: Option<String>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Table {
-    shell: Arc<Shell>,
-    /// By rank, and then in the order that they came; each with the server's layers on.
-    apps: Vec<(Release, Handler)>,
-    pub sites: Arc<Sites>,
+    pub shell: Arc<Shell>,
+    pub tenants: OrdMap<String, Tenant>,
+    pub apps: OrdMap<AppId, Arc<Placed>>,
+    pub sites: Sites,
 }
 
 impl Table {
     pub fn new(shell: Shell) -> Self {
-        Self { sites: Sites::new(shell.nobody.clone()).into(), shell: shell.into(), apps: Vec::new() }
+        Self {
+            sites: Sites::new(shell.nobody.clone()),
+            shell: shell.into(),
+            tenants: OrdMap::new(),
+            apps: OrdMap::new(),
+        }
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
-        self.apps.iter().position(|(release, _)| release.live.manifest.name == name)
+    pub fn tenant(&self, name: &str) -> Result<&Tenant, Problem> {
+        self.tenants.get(name).ok_or_else(|| {
+            Problem::new(format!("no tenant is named {name:?}"))
+                .remedy("`hostler tenants list` shows them")
+                .status(StatusCode::NOT_FOUND)
+        })
+    }
+
+    /// Adds a tenant or changes its terms. The caller puts them into force once the table is published.
+    pub fn set_tenant(&mut self, stage: &Stage, name: &str, own: Arc<toml::Table>) -> Result<(), Problem> {
+        let account = match self.tenants.get(name) {
+            Some(tenant) => tenant.account.clone(),
+            None if name == DEFAULT => stage.ledger.account.clone(),
+            None => Account::new(&stage.estate, &stage.sandbox),
+        };
+        let terms = Terms::of(name, &self.shell.terms, &own)?;
+        self.shell.check(stage, &terms)?;
+        self.tenants.insert(name.into(), Tenant { account, own, terms: terms.into() });
+        self.clone()
+            .apps
+            .range(AppId::all_of(name))
+            .try_for_each(|(_, app)| self.set(stage, app.release.clone()))
     }
 
     /// Adds the app, or puts it in the place of the one with its name.
-    pub fn with(&self, stage: &Stage, release: Release) -> Result<Self, Problem> {
-        let handler = self.shell.wrap(stage, &release.live.app, release.chain.clone())?;
-        let manifest = &release.live.manifest;
-        let known = self.position(&manifest.name);
-        let mut next = if known.is_some() { self.without(&manifest.name)? } else { self.clone() };
-        // Added last at first, so that a clash is reported in this app's manifest and not in another's.
-        Arc::make_mut(&mut next.sites).add(manifest, &handler)?;
-        let at = known.unwrap_or_else(|| next.apps.partition_point(|(other, _)| other.rank <= release.rank));
-        next.apps.insert(at, (release, handler));
-        if at + 1 == next.apps.len() { Ok(next) } else { next.index() }
-    }
-
-    pub fn without(&self, name: &str) -> Result<Self, Problem> {
-        let mut next = self.clone();
-        next.apps.retain(|(release, _)| release.live.manifest.name != name);
-        next.index()
-    }
-
-    /// The same apps inside other server layers.
-    pub fn rewrapped(&self, stage: &Stage, shell: Shell) -> Result<Self, Problem> {
-        let mut next = Self { shell: shell.into(), ..self.clone() };
-        for (release, handler) in &mut next.apps {
-            *handler = next.shell.wrap(stage, &release.live.app, release.chain.clone())?;
+    pub fn set(&mut self, stage: &Stage, release: Release) -> Result<(), Problem> {
+        let live = &release.live.clone();
+        let (manifest, id) = (&live.manifest, live.manifest.id());
+        let terms = self.tenant(&id.tenant)?.terms.clone();
+        let claims = self.claims_of(live, &terms);
+        if release.canary.as_ref().is_some_and(|canary| self.claims_of(canary, &terms) != claims) {
+            let problem =
+                Problem::new("a canary must answer at the same hosts and mount as the live version");
+            return Err(
+                problem.remedy("change `hosts`, `mount`, `private` or --tenant in a deploy of its own")
+            );
         }
-        next.index()
+        let suspension = release
+            .canary
+            .iter()
+            .chain([live])
+            .filter(|version| !version.is_trusted)
+            .find_map(|version| terms.permit(&version.manifest, &version.shapes).err());
+        let chain = match suspension {
+            Some(_) => Chain { handler: router::refusal(Cause::Denied), slots: 0 },
+            None => release.chain.clone(),
+        };
+        let health = manifest
+            .routes
+            .iter()
+            .filter(|route| route.target.kind == Kind::Builtin && route.target.name == builtin::HEALTH);
+        let health = health.take(builtin::MAX_HEALTH_ROUTES).map(|route| route.path.clone()).collect();
+        let handler =
+            door(self.shell.wrap(stage, &live.ledger, &terms.layers, chain)?, live.ledger.clone(), health);
+        let site =
+            Arc::new(Site { id: id.clone(), is_trusted: live.is_trusted, rank: release.rank, handler });
+
+        self.remove(&id);
+        for claim in &claims {
+            self.sites.add(claim, &site).map_err(|other| {
+                let who = match live.is_trusted || other.tenant == id.tenant {
+                    true => format!("the app {:?}", other.to_string()),
+                    false => "another tenant".into(),
+                };
+                let (host, mount) =
+                    (claim.host.as_deref().unwrap_or("*"), claim.mount.as_deref().unwrap_or_default());
+                let problem = manifest.place.problem(format!("{who} already answers at {host}{mount}"));
+                problem.remedy("give one of them another name, host or mount")
+            })?;
+        }
+        let suspension = suspension.map(|problem| problem.to_string());
+        self.apps.insert(id, Arc::new(Placed { release, site, claims, suspension }));
+        Ok(())
     }
 
-    fn index(mut self) -> Result<Self, Problem> {
-        let mut sites = Sites::new(self.shell.nobody.clone());
-        self.apps.iter().try_for_each(|(release, handler)| sites.add(&release.live.manifest, handler))?;
-        self.sites = sites.into();
-        Ok(self)
+    fn claims_of(&self, version: &Version, terms: &Terms) -> Vec<Claim> {
+        let (manifest, is_trusted, domain) = (&version.manifest, version.is_trusted, &self.shell.domain);
+        if manifest.private || (terms.private && !is_trusted) {
+            return Vec::new();
+        }
+        let (name, tenant) = (&manifest.name, &manifest.tenant);
+        let own = [
+            is_trusted.then(|| format!("{name}.localhost")),
+            (!is_trusted || tenant != DEFAULT).then(|| format!("{name}.{tenant}.{domain}")),
+        ];
+        let listed = manifest.hosts.iter().filter(|host| is_trusted || terms.may_claim(tenant, domain, host));
+        let hosts = listed
+            .map(|host| Some(host.as_str().into()))
+            .chain((is_trusted && manifest.hosts.is_empty()).then_some(None));
+        let mount: Option<Arc<str>> = manifest.mount.as_deref().map(Into::into);
+        let own = own.into_iter().flatten().map(|host| Claim { host: Some(host.into()), mount: None });
+        let mut claims: Vec<Claim> =
+            hosts.map(|host| Claim { host, mount: mount.clone() }).chain(own).collect();
+        claims.sort();
+        claims.dedup();
+        claims
+    }
+
+    pub fn remove(&mut self, id: &AppId) {
+        let Some(app) = self.apps.remove(id) else { return };
+        app.claims.iter().for_each(|claim| self.sites.remove(claim, &app.site));
+    }
+
+    /// The same tenants and apps under another operator's file.
+    pub fn rewrapped(&self, stage: &Stage, shell: Shell) -> Result<Self, Problem> {
+        let mut next = Self { tenants: self.tenants.clone(), ..Self::new(shell) };
+        self.tenants
+            .iter()
+            .try_for_each(|(name, tenant)| next.set_tenant(stage, name, tenant.own.clone()))?;
+        self.apps.values().try_for_each(|app| next.set(stage, app.release.clone()))?;
+        Ok(next)
+    }
+
+    pub fn handler(&self, id: &AppId) -> &Handler {
+        self.apps.get(id).map_or(&self.shell.nobody, |app| &app.site.handler)
+    }
+
+    /// Where the app really answers.
+    pub fn claims(&self, id: &AppId) -> impl Iterator<Item = &Claim> {
+        let claims = self.apps.get(id).into_iter().flat_map(|app| &app.claims);
+        claims.filter(move |claim| claim.host.is_some() || claim.mount.is_some() || self.sites.is_heir(id))
     }
 }

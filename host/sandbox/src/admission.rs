@@ -5,15 +5,14 @@
 
 use std::sync::Arc;
 
-use hostler_core::{Cause, Failure, within};
+use hostler_core::{Budget, Cause, Failure, within};
 use http::Extensions;
 use parking_lot::Mutex;
 
 use crate::guest::Site;
-use crate::quota::Quota;
 
 /// Slots that one request may take beyond its reservation, when a middleware calls on while earlier calls still run.
-const MAX_EXTRA: u32 = 16;
+const MAX_EXTRA: u64 = 16;
 
 #[derive(Clone)]
 struct Spare(Arc<Mutex<Reservation>>);
@@ -21,27 +20,30 @@ struct Spare(Arc<Mutex<Reservation>>);
 struct Reservation {
     /// The slots that no call is using. `None` once the outermost call is over, so that a long stream behind it keeps
     /// only its own.
-    free: Option<u32>,
-    extra: u32,
+    free: Option<u64>,
+    extra: u64,
+    /// Native code may pass a request on to another tenant, which reserves for itself.
+    quota: Arc<Budget>,
 }
 
 /// One call's right to an instance.
 pub struct Seat<'a> {
-    quota: &'a Quota,
-    weight: u32,
+    quota: &'a Budget,
+    weight: u64,
     spare: Option<Spare>,
     is_outermost: bool,
 }
 
 pub async fn admit<'a>(site: &'a Site, extensions: &mut Extensions) -> Result<Seat<'a>, Failure> {
     let sandbox = &site.guest.sandbox.0;
-    let (quota, weight) = (&sandbox.slots.reserved, site.guest.code.weight);
+    let (quota, weight) = (&site.guest.app.tenant.slots, u64::from(site.guest.code.weight));
     let full = || {
+        let total = sandbox.slots.total();
         Cause::Overloaded
-            .because(format!("all {} slots are busy; pool.instances sets how many", quota.total()))
+            .because(format!("the tenant's part of the {total} slots is busy; pool.instances sets how many"))
     };
 
-    if let Some(spare) = extensions.get::<Spare>() {
+    if let Some(spare) = extensions.get::<Spare>().filter(|spare| Arc::ptr_eq(&spare.0.lock().quota, quota)) {
         let mut reservation = spare.0.lock();
         if let Some(free) = reservation.free.as_mut().filter(|free| **free >= weight) {
             *free -= weight;
@@ -55,11 +57,13 @@ pub async fn admit<'a>(site: &'a Site, extensions: &mut Extensions) -> Result<Se
         }
         return Ok(Seat { quota, weight, spare: Some(spare.clone()), is_outermost: false });
     }
-    within(sandbox.options.wait, quota.take(weight + site.behind)).await.ok_or_else(full)?;
-    let spare = site
-        .next
-        .is_some()
-        .then(|| Spare(Arc::new(Mutex::new(Reservation { free: Some(site.behind), extra: 0 }))));
+    let (behind, options) = (u64::from(site.behind), &sandbox.options);
+    if within(options.wait, quota.take(weight + behind, options.queue)).await != Some(true) {
+        return Err(full());
+    }
+    let spare = site.next.is_some().then(|| {
+        Spare(Arc::new(Mutex::new(Reservation { free: Some(behind), extra: 0, quota: quota.clone() })))
+    });
     if let Some(spare) = &spare {
         extensions.insert(spare.clone());
     }

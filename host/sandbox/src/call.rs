@@ -109,7 +109,7 @@ async fn run(call: Arc<Call>, mut request: Request) -> Outcome {
 /// The request goes by reference because each async function that owns it makes the future that much larger.
 async fn invoke(call: &Arc<Call>, request: &mut Request) -> Outcome {
     let guest = &call.site.guest;
-    guest.app.tenant.gate.enter().await;
+    guest.app.tenant.gate.enter(&guest.sandbox.0.options).await?;
     if guest.reuse == Reuse::Concurrent {
         return Box::pin(wasi::concurrent::call(call, request)).await;
     }

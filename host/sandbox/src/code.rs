@@ -1,4 +1,4 @@
-//! From a component's bytes to linked machine code, through the cache.
+//! From a component's bytes to linked machine code, through the cache, and again whenever that code has been unloaded.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
@@ -6,12 +6,14 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use bytes::Bytes;
-use hostler_core::disk;
+use futures_util::future::BoxFuture;
+use hostler_core::{Charge, disk};
+use parking_lot::Mutex;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use crate::engine::{MAX_SLOTS_PER_INSTANCE, MEMORIES_PER_SLOT, Runtime, TABLES_PER_SLOT};
 use crate::state::State;
-use crate::{Contract, Sandbox, Shape};
+use crate::{Contract, Sandbox, Shape, Tenant};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{problem}\n  = {remedy}")]
@@ -26,38 +28,86 @@ impl LoadError {
     }
 }
 
-/// A compiled component. It has no state, so any number of guests can share it.
+/// Gets a component's bytes by their digest, for when its cached code has been deleted.
+pub type Refetch = Arc<dyn Fn(String) -> BoxFuture<'static, Option<Bytes>> + Send + Sync>;
+
+/// A component that has been compiled, and that may or may not be loaded.
 pub struct Code {
     pub shape: Shape,
     /// How many of the pool's slots one instance takes.
     pub weight: u32,
-    pub(crate) pre: InstancePre<State>,
-    pub(crate) handler: Option<ComponentExportIndex>,
-    pub(crate) middleware: Option<ComponentExportIndex>,
     pub(crate) is_concurrent: bool,
+    source: Arc<Source>,
+    /// Until a guest takes it over, or for good if it could not be loaded again.
+    pinned: Mutex<Option<Arc<Linked>>>,
+    loading: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// Loaded code. It has no state, so the guests of any tenants can share it.
+pub(crate) struct Linked {
+    pub pre: InstancePre<State>,
+    pub handler: Option<ComponentExportIndex>,
+    pub middleware: Option<ComponentExportIndex>,
+    weight: u32,
+    _resident: Option<Charge>,
+}
+
+impl Code {
+    pub(crate) fn can_unload(&self) -> bool {
+        self.source.refetch.is_some()
+    }
+
+    pub(crate) async fn linked(&self) -> Result<Arc<Linked>, LoadError> {
+        let pinned = if self.can_unload() { self.pinned.lock().take() } else { self.pinned.lock().clone() };
+        if let Some(linked) = pinned {
+            return Ok(linked);
+        }
+        let (source, loading) = (self.source.clone(), self.loading.clone().lock_owned().await);
+        if let Some(linked) = source.clone().find().await? {
+            return Ok(linked);
+        }
+        // In a task of its own, so that a compile goes on when the request that began it gives up.
+        let compiling = tokio::spawn(async move {
+            let _loading = loading;
+            let refetch = source.refetch.as_ref().ok_or_else(gone)?;
+            let wasm = refetch(source.digest.clone()).await.ok_or_else(gone)?;
+            source.compile(wasm).await
+        });
+        compiling.await.map_err(bug)?
+    }
+}
+
+fn gone() -> LoadError {
+    LoadError::new("its code is in neither the cache nor the store", "deploy it again")
+}
+
+fn bug(error: tokio::task::JoinError) -> LoadError {
+    LoadError::new(error.to_string(), "report this as a bug")
 }
 
 impl Sandbox {
-    /// Shares the code if it is loaded, maps it if it is cached, and otherwise compiles it.
-    pub async fn load(&self, wasm: Bytes) -> Result<Arc<Code>, LoadError> {
-        let (sandbox, bytes) = (self.clone(), wasm.clone());
-        let source = Arc::new(blocking(move || Source::new(sandbox, &bytes)).await?);
-        let find = async || {
-            let source = source.clone();
-            blocking(move || source.find()).await
+    /// Shares the code if it is loaded, maps it if it is cached, and otherwise compiles it in `tenant`'s turn.
+    /// Only with a cache and `refetch` is it ever unloaded.
+    pub async fn load(
+        &self,
+        wasm: Bytes,
+        tenant: &Arc<Tenant>,
+        refetch: Option<Refetch>,
+    ) -> Result<Arc<Code>, LoadError> {
+        let (sandbox, bytes, tenant) = (self.clone(), wasm.clone(), tenant.clone());
+        let (shape, source) = blocking(move || Source::new(sandbox, tenant, &bytes, refetch)).await?;
+        let linked = match source.clone().find().await? {
+            Some(linked) => linked,
+            None => source.clone().compile(wasm).await?,
         };
-        if let Some(code) = find().await? {
-            return Ok(code);
-        }
-        let _turn = self.0.compiler.turn().await;
-        // Another deploy may have compiled it during the wait.
-        if let Some(code) = find().await? {
-            return Ok(code);
-        }
-        let started = Instant::now();
-        let compiled = self.0.compiler.compile(&source.runtime.engine, wasm).await?;
-        tracing::info!("compiled {} in {:.1?}", &source.digest[..12], started.elapsed());
-        blocking(move || source.adopt(&compiled)).await
+        Ok(Arc::new(Code {
+            is_concurrent: shape.needs_concurrency(),
+            shape,
+            weight: linked.weight,
+            source,
+            pinned: Some(linked).into(),
+            loading: Arc::default(),
+        }))
     }
 
     /// Deletes the cached code of the components with these digests, and what interrupted writes left. It blocks.
@@ -72,24 +122,54 @@ impl Sandbox {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, LoadError> + Send + 'static,
 ) -> Result<T, LoadError> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| LoadError::new(error.to_string(), "report this as a bug"))?
+    tokio::task::spawn_blocking(work).await.map_err(bug)?
 }
 
-/// A component on its way to being code. Every method blocks.
+/// Where a component's code comes from.
 struct Source {
     sandbox: Sandbox,
-    shape: Shape,
+    tenant: Arc<Tenant>,
+    /// The interface and the function for each role.
+    exports: [Option<(String, &'static str)>; 2],
     digest: String,
     runtime: Arc<Runtime>,
     /// One folder for each combination of wasmtime, settings and CPU, and in it one file for each component.
     cached: Option<PathBuf>,
+    refetch: Option<Refetch>,
 }
 
+impl Source {
+    async fn find(self: Arc<Self>) -> Result<Option<Arc<Linked>>, LoadError> {
+        let shared = self.sandbox.0.loaded.lock().get(&self.digest).and_then(Weak::upgrade);
+        match shared {
+            Some(linked) => Ok(Some(linked)),
+            None => blocking(move || self.map()).await,
+        }
+    }
+
+    async fn compile(self: Arc<Self>, wasm: Bytes) -> Result<Arc<Linked>, LoadError> {
+        self.tenant.compiles.take(1, u32::MAX).await;
+        let _turn = self.tenant.compiles.taken(1);
+        // Another deploy may have compiled it during the wait.
+        if let Some(linked) = self.clone().find().await? {
+            return Ok(linked);
+        }
+        let started = Instant::now();
+        let compiled = self.sandbox.0.compiler.compile(&self.runtime.engine, wasm).await?;
+        tracing::info!("compiled {} in {:.1?}", &self.digest[..12], started.elapsed());
+        blocking(move || self.adopt(&compiled)).await
+    }
+}
+
+/// These block.
 #[expect(unsafe_code, reason = "wasmtime cannot verify machine code")]
 impl Source {
-    fn new(sandbox: Sandbox, wasm: &[u8]) -> Result<Self, LoadError> {
+    fn new(
+        sandbox: Sandbox,
+        tenant: Arc<Tenant>,
+        wasm: &[u8],
+        refetch: Option<Refetch>,
+    ) -> Result<(Shape, Arc<Self>), LoadError> {
         let (shape, digest) = (Shape::of(wasm)?, disk::digest(wasm));
         let runtime = sandbox
             .0
@@ -102,13 +182,13 @@ impl Source {
             .cache
             .as_ref()
             .map(|cache| cache.join(format!("{:016x}", compatibility.finish())).join(&digest));
-        Ok(Self { sandbox, shape, digest, runtime, cached })
+        let call = if shape.contract == Contract::Value { "call" } else { "handle" };
+        let exports = [shape.handler.clone().zip(Some("handle")), shape.middleware.clone().zip(Some(call))];
+        let refetch = refetch.filter(|_| cached.is_some());
+        Ok((shape, Arc::new(Self { sandbox, tenant, exports, digest, runtime, cached, refetch })))
     }
 
-    fn find(&self) -> Result<Option<Arc<Code>>, LoadError> {
-        if let Some(code) = self.sandbox.0.loaded.lock().get(&self.digest).and_then(Weak::upgrade) {
-            return Ok(Some(code));
-        }
+    fn map(&self) -> Result<Option<Arc<Linked>>, LoadError> {
         // SAFETY: only this host writes the cache, in a folder that only its owner can enter, and a file appears there
         // whole, by rename, and is never changed afterwards.
         let mapped = self
@@ -118,14 +198,14 @@ impl Source {
         mapped.map(|component| self.link(&component)).transpose()
     }
 
-    fn adopt(&self, compiled: &[u8]) -> Result<Arc<Code>, LoadError> {
+    fn adopt(&self, compiled: &[u8]) -> Result<Arc<Linked>, LoadError> {
         if let Some(file) = &self.cached
             && let Err(error) = disk::write(file, compiled)
         {
             tracing::warn!("cannot write {}, so the next start will compile again: {error}", file.display());
         }
         // Mapped code is better than a copy, because the system can drop its pages.
-        if let Some(code) = self.find()? {
+        if let Some(code) = self.map()? {
             return Ok(code);
         }
         // SAFETY: these bytes come straight from this host's own compiler.
@@ -135,9 +215,8 @@ impl Source {
         self.link(&component.map_err(mismatch)?)
     }
 
-    fn link(&self, component: &Component) -> Result<Arc<Code>, LoadError> {
-        let (runtime, shape) = (&self.runtime, self.shape.clone());
-        let pre = runtime.linker.instantiate_pre(component).map_err(|error| {
+    fn link(&self, component: &Component) -> Result<Arc<Linked>, LoadError> {
+        let pre = self.runtime.linker.instantiate_pre(component).map_err(|error| {
             let remedy = "a guest may import WASI 0.2.x and 0.3.x, wasi:config and hostler:http 0.1.x; remove the \
                           import, or compose the component with one that provides it";
             LoadError::new(format!("{error:#}"), remedy)
@@ -154,8 +233,8 @@ impl Source {
                 format!("the component has over {MAX_SLOTS_PER_INSTANCE} memories, or too many tables");
             return Err(LoadError::new(problem, "compose fewer components into one"));
         }
-        let function = |interface: &Option<String>, name: &str| {
-            let Some(interface) = interface else { return Ok(None) };
+        let function = |export: &Option<(String, &str)>| {
+            let Some((interface, name)) = export else { return Ok(None) };
             let index = component.get_export_index(None, interface.as_str());
             let missing = || {
                 LoadError::new(
@@ -164,21 +243,13 @@ impl Source {
                 )
             };
             index
-                .and_then(|index| component.get_export_index(Some(&index), name))
+                .and_then(|index| component.get_export_index(Some(&index), *name))
                 .map(Some)
                 .ok_or_else(missing)
         };
-        let handler = function(&shape.handler, "handle")?;
-        let middleware =
-            function(&shape.middleware, if shape.contract == Contract::Value { "call" } else { "handle" })?;
-        let code = Arc::new(Code {
-            is_concurrent: shape.needs_concurrency(),
-            shape,
-            weight,
-            pre,
-            handler,
-            middleware,
-        });
+        let (handler, middleware) = (function(&self.exports[0])?, function(&self.exports[1])?);
+        let resident = self.refetch.as_ref().map(|_| self.sandbox.0.residents.count());
+        let code = Arc::new(Linked { pre, handler, middleware, weight, _resident: resident });
         let mut loaded = self.sandbox.0.loaded.lock();
         if loaded.len() == loaded.capacity() {
             loaded.retain(|_, code| code.strong_count() > 0);

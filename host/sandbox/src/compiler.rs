@@ -5,16 +5,16 @@ use std::io::{self, Read, Write};
 use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
-use hostler_core::{Period, within};
+use hostler_core::{Commons, Period, within};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::Engine;
 
 use crate::LoadError;
@@ -31,11 +31,11 @@ pub struct CompileOptions {
     pub timeout: Period,
     /// The compiler's heap. Default 4 GiB; then the same.
     pub memory: ByteSize,
-    /// Compiles at once; the rest wait their turn. Default 2.
+    /// Compiles at once; the rest wait, and tenants take turns. Default 2.
     pub jobs: NonZeroU8,
     /// For each compile. Default 4, or the number of cores if that is less.
     pub threads: NonZeroU8,
-    /// A `hostler` binary of this same version. With none, compiles run in this process, and nothing bounds them.
+    /// What [`act_as_compiler`] returns. With none, compiles run in this process, and nothing bounds them.
     #[serde(skip)]
     pub program: Option<PathBuf>,
 }
@@ -51,7 +51,7 @@ impl Default for CompileOptions {
 
 pub(crate) struct Compiler {
     options: CompileOptions,
-    jobs: Semaphore,
+    pub jobs: Arc<Commons>,
     is_compact: bool,
 }
 
@@ -64,11 +64,7 @@ fn invalid(error: impl std::fmt::Display) -> LoadError {
 
 impl Compiler {
     pub fn new(options: CompileOptions, is_compact: bool) -> Self {
-        Self { jobs: Semaphore::new(options.jobs.get().into()), options, is_compact }
-    }
-
-    pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
-        self.jobs.acquire().await.ok()
+        Self { jobs: Commons::new(options.jobs.get().into()), options, is_compact }
     }
 
     pub async fn compile(&self, engine: &Engine, wasm: Bytes) -> Result<Vec<u8>, LoadError> {
@@ -124,7 +120,7 @@ impl Compiler {
         let flags = [engine.get_concurrency_support(), self.is_compact, is_idle].map(u64::from);
         let mut child = Command::new(program)
             .arg0("hostler")
-            .arg("compile")
+            .arg(VERB)
             .args(flags.iter().chain(&[memory.as_u64(), seconds]).map(u64::to_string))
             .env_clear()
             // By default mimalloc maps a GiB at once, which would count against the limit.
@@ -163,8 +159,23 @@ async fn starved(pid: Option<u32>) -> Option<()> {
 /// The child's exit code when the fault is the component's.
 const REFUSED: i32 = 3;
 
+/// The child's first argument.
+const VERB: &str = "hostler-compile";
+
+/// Call it first in `main`. If this process was started as a server's compiler, it does that and exits. Otherwise it
+/// returns this very program, for [`CompileOptions::program`].
+pub fn act_as_compiler() -> io::Result<PathBuf> {
+    let mut arguments = std::env::args_os().skip(1);
+    if arguments.next().is_some_and(|verb| verb == VERB) {
+        compile_for_parent(&Vec::from_iter(arguments.filter_map(|number| number.to_str()?.parse().ok())))?;
+        std::process::exit(0);
+    }
+    // That is still this program after an upgrade has replaced its file.
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
 /// The child's side: a component on stdin, and its machine code on stdout.
-pub fn compile_for_parent(arguments: &[u64]) -> io::Result<()> {
+fn compile_for_parent(arguments: &[u64]) -> io::Result<()> {
     let &[is_concurrent, is_compact, is_idle, memory, seconds] = arguments else {
         return Err(io::Error::other("only a server runs this command"));
     };

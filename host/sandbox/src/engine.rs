@@ -4,15 +4,20 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
+use hostler_core::Commons;
 use parking_lot::Mutex;
+use sysinfo::{ProcessesToUpdate, System};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
+use crate::code::Linked;
 use crate::compiler::Compiler;
+use crate::gate::Scheduler;
 use crate::pool::Slots;
+use crate::residents::Residents;
 use crate::state::State;
 use crate::ticker::Ticker;
-use crate::{Code, CompileOptions, PoolOptions, value, wasi};
+use crate::{CompileOptions, PoolOptions, value, wasi};
 
 /// What one slot of the pool holds. A component that needs more takes several slots.
 pub(crate) const MEMORIES_PER_SLOT: u32 = 1;
@@ -31,9 +36,12 @@ pub(crate) struct Shared {
     pub cache: Option<PathBuf>,
     pub compiler: Compiler,
     /// By digest, for as long as a guest uses it.
-    pub loaded: Mutex<HashMap<String, Weak<Code>>>,
+    pub loaded: Mutex<HashMap<String, Weak<Linked>>>,
     pub ticker: Ticker,
     pub slots: Arc<Slots>,
+    pub residents: Arc<Residents>,
+    pub memory: Arc<Commons>,
+    pub scheduler: Arc<Scheduler>,
     /// The machine would not reserve address space for a pool.
     pub is_compact: bool,
     plain: Arc<Runtime>,
@@ -68,10 +76,16 @@ impl Sandbox {
                 )
             }
         };
+        let memory = options.memory.map(|memory| memory.as_u64()).or_else(|| Some(machine_memory()? / 4 * 3));
+        let memory =
+            memory.ok_or(std::io::Error::other("cannot tell the size of memory; set pool.memory"))?;
         let ticker = Ticker::start()?;
         ticker.add(plain.engine.clone());
         let slots = Slots::new(if is_compact { slots.min(COMPACT_SLOTS) } else { slots }, options.idle);
         Ok(Self(Arc::new(Shared {
+            residents: Residents::new(&options),
+            memory: Commons::new(memory),
+            scheduler: Arc::default(),
             options,
             cache,
             compiler: Compiler::new(compile, is_compact),
@@ -91,13 +105,21 @@ impl Sandbox {
 
     /// Slots that requests hold now.
     pub fn busy_slots(&self) -> u32 {
-        self.0.slots.reserved.used()
+        self.0.slots.reserved.used() as u32
     }
 
     /// Slots that instances take now, busy or idle.
     pub fn live_slots(&self) -> u32 {
         self.0.slots.live()
     }
+}
+
+/// Of the machine, or of this process's cgroup if that has less.
+fn machine_memory() -> Option<u64> {
+    let (mut system, own) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_memory();
+    system.refresh_processes(ProcessesToUpdate::Some(&[own]), false);
+    Some(system.process(own)?.cgroup_limits().map_or(system.total_memory(), |cgroup| cgroup.total_memory))
 }
 
 impl Shared {

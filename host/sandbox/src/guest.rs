@@ -4,34 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hostler_core::log::Log;
-use hostler_core::{Cause, Exchange, Failure, Handler, within};
+use hostler_core::{Cause, Exchange, Failure, Handler, Usage, within};
 use parking_lot::Mutex;
 
-use crate::gate::Gate;
 use crate::meter::metered;
 use crate::pool::Idle;
-use crate::{Code, GuestOptions, LoadError, Reuse, Role, Sandbox, admission, call, wasi};
+use crate::{Code, GuestOptions, Limits, LoadError, Reuse, Role, Sandbox, Tenant, admission, call, wasi};
 
 pub type Settings = Arc<BTreeMap<String, String>>;
-
-/// What the apps of one owner share.
-pub struct Tenant {
-    pub(crate) gate: Gate,
-}
-
-impl Tenant {
-    /// Call it inside the runtime that will serve the tenant.
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self { gate: Gate::new(tokio::runtime::Handle::current().metrics().num_workers()) })
-    }
-}
 
 /// What the guests of one version of an app share.
 #[derive(Clone)]
 pub struct App {
     pub tenant: Arc<Tenant>,
     pub log: Arc<Log>,
+    pub usage: Arc<Usage>,
     pub config: Settings,
+    /// The operator deployed it, so the tenant's ceilings do not apply.
+    pub is_trusted: bool,
 }
 
 /// A component and its instances. Instances never leave their guest, so they never cross apps or versions.
@@ -41,7 +31,7 @@ pub struct Guest {
     pub(crate) code: Arc<Code>,
     pub(crate) options: GuestOptions,
     pub(crate) reuse: Reuse,
-    pub(crate) app: App,
+    pub(crate) app: Arc<App>,
     pub(crate) idle: Mutex<Idle>,
     pub(crate) lobby: wasi::concurrent::Lobby,
 }
@@ -65,7 +55,7 @@ pub(crate) struct Site {
 impl Guest {
     pub fn new(
         sandbox: &Sandbox,
-        app: &App,
+        app: &Arc<App>,
         name: &str,
         code: Arc<Code>,
         options: GuestOptions,
@@ -88,6 +78,13 @@ impl Guest {
         &self.code
     }
 
+    pub(crate) fn limits(&self) -> Limits {
+        match self.app.is_trusted {
+            true => self.options.limits,
+            false => self.options.limits.under(*self.app.tenant.ceilings.lock()),
+        }
+    }
+
     pub fn handler(self: &Arc<Self>, settings: Settings) -> Result<Handler, LoadError> {
         self.code.shape.check_role(Role::Handler)?;
         Ok(Site { guest: self.clone(), settings, behind: 0, next: None }.into())
@@ -108,9 +105,10 @@ impl Guest {
                     if let Ok(seat) = admission::admit(&site, &mut http::Extensions::new()).await {
                         break seat;
                     }
+                    tokio::time::sleep(std::time::Duration::from_millis(10)).await;
                 }
             };
-            let _seat = within(self.options.limits.timeout, seat)
+            let _seat = within(self.limits().timeout, seat)
                 .await
                 .ok_or(Cause::Overloaded.because("the pool stayed full"))?;
             let instance = metered(self, &Exchange::default(), std::pin::pin!(self.checkout())).await?;

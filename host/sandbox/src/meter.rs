@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -16,12 +17,6 @@ thread_local! {
     static RUN_BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
     /// Time in the current run that belongs to guests further along the chain.
     static NESTED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-    static RUNS: Cell<u32> = const { Cell::new(0) };
-}
-
-/// How many times this thread has polled a chain of guests.
-pub fn runs() -> u32 {
-    RUNS.get()
 }
 
 /// How long guests have held this thread without a break.
@@ -41,7 +36,6 @@ impl Run {
         let outer = (RUN_BEGAN.get(), NESTED.replace(Duration::ZERO));
         if outer.0.is_none() {
             RUN_BEGAN.set(Some(began));
-            RUNS.set(RUNS.get().wrapping_add(1));
         }
         Self { began, outer }
     }
@@ -70,7 +64,6 @@ pub fn metered<'a, T>(
     exchange: &'a Exchange,
     mut work: Pin<&'a mut impl Future<Output = Result<T, Failure>>>,
 ) -> impl Future<Output = Result<T, Failure>> {
-    let limits = &guest.options.limits;
     let mut budget: Option<(u64, Duration, Instant)> = None;
     // Only a call that has to wait gets a timer.
     let mut timer: Option<Pin<Box<Sleep>>> = None;
@@ -79,13 +72,14 @@ pub fn metered<'a, T>(
         let run = Run::begin();
         let outcome = work.as_mut().poll(cx);
         let (now, ran) = run.end();
-        guest.app.tenant.gate.charge(ran);
+        guest.app.tenant.gate.charge(ran, now);
+        guest.app.usage.cpu_nanos.fetch_add(ran.as_nanos() as u64, Relaxed);
         guest.sandbox.0.ticker.observe(ran);
         if outcome.is_ready() {
             return outcome;
         }
 
-        let progress = exchange.progress();
+        let (limits, progress) = (guest.limits(), exchange.progress());
         budget.take_if(|(seen, ..)| *seen != progress);
         let (_, cpu, deadline) = budget.get_or_insert((progress, Duration::ZERO, now + limits.timeout.get()));
         *cpu += ran;

@@ -14,14 +14,27 @@ pub struct PoolOptions {
     pub instances: std::num::NonZeroU16,
     /// How long a request waits for room. Default 1 s; then 503.
     pub wait: Period,
-    /// An instance that has not been needed for this long is dropped. Default 60 s.
+    /// One tenant's requests that may wait for room, or for another turn on the CPU. Default 256; then 503 at once.
+    pub queue: u32,
+    /// An instance, or code, that has not been needed for this long is dropped. Default 60 s.
     pub idle: Period,
+    /// Components whose code is loaded; the least recently used make way. Default 1,000.
+    pub components: u32,
+    /// For all tenants together. By default three quarters of the machine's, or of the cgroup's; then 503.
+    pub memory: Option<ByteSize>,
 }
 
 impl Default for PoolOptions {
     fn default() -> Self {
         let instances = const { std::num::NonZeroU16::new(4096).unwrap() };
-        Self { instances, wait: Period::seconds(1), idle: Period::seconds(60) }
+        Self {
+            instances,
+            wait: Period::seconds(1),
+            queue: 256,
+            idle: Period::seconds(60),
+            components: 1000,
+            memory: None,
+        }
     }
 }
 
@@ -48,6 +61,17 @@ pub struct Limits {
     pub cpu: Period,
     /// Time on the clock for one request, the rest of the chain included. Default 30 s; then 504.
     pub timeout: Period,
+}
+
+impl Limits {
+    /// The lower of each.
+    pub fn under(self, other: Self) -> Self {
+        Self {
+            memory: self.memory.min(other.memory),
+            cpu: self.cpu.min(other.cpu),
+            timeout: self.timeout.min(other.timeout),
+        }
+    }
 }
 
 impl Default for Limits {

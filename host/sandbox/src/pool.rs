@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Once, Weak};
 
-use hostler_core::{Failure, Period};
+use hostler_core::{Budget, Cause, Charge, Commons, Failure, Period};
 use parking_lot::Mutex;
 use wasmtime::Store;
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower, TypedFunc};
 
-use crate::quota::Quota;
+use crate::code::Linked;
 use crate::state::State;
 use crate::{Contract, Guest, Reuse, value, wasi};
 
@@ -17,8 +17,8 @@ use crate::{Contract, Guest, Reuse, value, wasi};
 /// Requests reserve slots and instances fill them. A busy instance always has a reservation, so a request that has
 /// one and finds every slot filled can count on an idle instance to evict.
 pub struct Slots {
-    pub reserved: Quota,
-    filled: Quota,
+    pub reserved: Arc<Commons>,
+    filled: Arc<Budget>,
     /// The guests that may have idle instances, the least recently disturbed first.
     keepers: Mutex<VecDeque<Weak<Guest>>>,
     idle: Period,
@@ -27,39 +27,52 @@ pub struct Slots {
 
 impl Slots {
     pub fn new(total: u32, idle: Period) -> Arc<Self> {
-        let (reserved, filled) = (Quota::new(total), Quota::new(total));
+        let (reserved, filled) = (Commons::new(total.into()), Commons::new(total.into()).join());
         Arc::new(Self { reserved, filled, keepers: Mutex::default(), idle, sweeper: Once::new() })
     }
 
     pub fn total(&self) -> u32 {
-        self.filled.total()
+        self.reserved.total() as u32
     }
 
     pub fn live(&self) -> u32 {
-        self.filled.used()
+        self.filled.used() as u32
     }
 
-    async fn fill(self: &Arc<Self>, weight: u32) -> Filled {
-        while !self.filled.try_take(weight) {
+    async fn fill(&self, weight: u32) -> Charge {
+        loop {
+            if let Some(filled) = self.filled.charge(weight.into()) {
+                return filled;
+            }
             // With none to evict, another thread is in the middle of dropping one.
-            if !self.evict(|_| 1) {
+            if !self.evict_one(|_| true) {
                 tokio::task::yield_now().await;
             }
         }
-        Filled { slots: self.clone(), weight }
     }
 
-    /// Drops the oldest idle instances of the next guest in turn, and says whether there were any.
-    fn evict(&self, how_many: impl FnOnce(&Idle) -> usize) -> bool {
-        let next = std::iter::from_fn(|| self.keepers.lock().pop_front()).find_map(|keeper| keeper.upgrade());
-        let Some(guest) = next else { return false };
+    /// Drops an idle instance of the next guest in turn that `is_chosen`, and says whether there was one.
+    pub fn evict_one(&self, is_chosen: impl Fn(&Guest) -> bool) -> bool {
+        self.keepers().any(|guest| self.evict(&guest, |_| usize::from(is_chosen(&guest))))
+    }
+
+    /// Takes each guest off the list, once.
+    fn keepers(&self) -> impl Iterator<Item = Arc<Guest>> {
+        let count = self.keepers.lock().len();
+        std::iter::from_fn(|| self.keepers.lock().pop_front())
+            .take(count)
+            .filter_map(|keeper| keeper.upgrade())
+    }
+
+    /// Drops a guest's oldest idle instances, lists it again if it has more, and says whether any went.
+    fn evict(&self, guest: &Arc<Guest>, how_many: impl FnOnce(&mut Idle) -> usize) -> bool {
         let mut idle = guest.idle.lock();
-        let count = how_many(&idle).min(idle.instances.len());
+        let count = how_many(&mut idle).min(idle.instances.len());
         let evicted: Vec<Instance> = idle.instances.drain(..count).collect();
-        idle.unneeded = idle.instances.len();
+        idle.unneeded = idle.unneeded.min(idle.instances.len());
         idle.is_listed = !idle.instances.is_empty();
         if idle.is_listed {
-            self.keepers.lock().push_back(Arc::downgrade(&guest));
+            self.keepers.lock().push_back(Arc::downgrade(guest));
         }
         drop(idle);
         !evicted.is_empty()
@@ -75,23 +88,10 @@ async fn sweep(slots: Weak<Slots>, period: Period) -> Option<()> {
     loop {
         tokio::time::sleep(period.get()).await;
         let slots = slots.upgrade()?;
-        slots.keepers.lock().retain(|keeper| keeper.strong_count() > 0);
-        let keepers = slots.keepers.lock().len();
-        for _ in 0..keepers {
-            slots.evict(|idle| idle.unneeded);
-            tokio::task::coop::consume_budget().await;
-        }
-    }
-}
-
-struct Filled {
-    slots: Arc<Slots>,
-    weight: u32,
-}
-
-impl Drop for Filled {
-    fn drop(&mut self) {
-        self.slots.filled.give(self.weight);
+        // The instances that stay are unneeded until a request shows otherwise.
+        let unneeded = |idle: &mut Idle| std::mem::replace(&mut idle.unneeded, usize::MAX);
+        let evict = move || slots.keepers().for_each(|guest| _ = slots.evict(&guest, unneeded));
+        tokio::task::spawn_blocking(evict).await.ok()?;
     }
 }
 
@@ -102,6 +102,8 @@ pub struct Idle {
     /// The fewest there have been since the last sweep.
     unneeded: usize,
     is_listed: bool,
+    code: Option<Arc<Linked>>,
+    has_run: bool,
 }
 
 /// Dropping it is always safe. Only one whose call has ended well is given back.
@@ -109,7 +111,8 @@ pub struct Instance {
     pub store: Store<State>,
     pub exports: Exports,
     // After the store, so that the slot counts as free only when it is.
-    _slot: Filled,
+    _slot: Charge,
+    _code: Arc<Linked>,
 }
 
 pub enum Exports {
@@ -119,10 +122,11 @@ pub enum Exports {
 }
 
 impl Guest {
-    pub(crate) async fn checkout(&self) -> Result<Instance, Failure> {
+    pub(crate) async fn checkout(self: &Arc<Self>) -> Result<Instance, Failure> {
         let warm = {
             let mut idle = self.idle.lock();
             let instance = idle.instances.pop();
+            idle.has_run = true;
             idle.unneeded = idle.unneeded.min(idle.instances.len());
             instance
         };
@@ -143,16 +147,37 @@ impl Guest {
         }
     }
 
-    async fn instantiate(&self) -> Result<Instance, Failure> {
+    /// Lets go of the code and the idle instances, unless the guest has run since this was last asked.
+    pub(crate) fn unload_unless_used(&self) -> bool {
+        let mut idle = self.idle.lock();
+        let unloaded = (!std::mem::take(&mut idle.has_run))
+            .then(|| (std::mem::take(&mut idle.instances), idle.code.take()));
+        drop(idle);
+        unloaded.is_some()
+    }
+
+    async fn linked(self: &Arc<Self>) -> Result<Arc<Linked>, Failure> {
+        if let Some(code) = self.idle.lock().code.clone() {
+            return Ok(code);
+        }
+        let code = self.code.linked().await.map_err(|error| Cause::Crashed.because(error.to_string()))?;
+        if self.idle.lock().code.replace(code.clone()).is_none() && self.code.can_unload() {
+            self.sandbox.0.residents.add(self);
+        }
+        Ok(code)
+    }
+
+    async fn instantiate(self: &Arc<Self>) -> Result<Instance, Failure> {
+        let code = self.linked().await?;
         let slot = self.sandbox.0.slots.fill(self.code.weight).await;
-        let mut store = State::store(self);
-        match self.exports(&mut store).await {
-            Ok(exports) => Ok(Instance { store, exports, _slot: slot }),
+        let mut store = State::store(self, code.pre.engine())?;
+        match self.exports(&code, &mut store).await {
+            Ok(exports) => Ok(Instance { store, exports, _slot: slot, _code: code }),
             Err(error) => Err(store.data().blame(&error.context("the component failed to start"))),
         }
     }
 
-    async fn exports(&self, store: &mut Store<State>) -> wasmtime::Result<Exports> {
+    async fn exports(&self, code: &Linked, store: &mut Store<State>) -> wasmtime::Result<Exports> {
         fn typed<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
             instance: &wasmtime::component::Instance,
             store: &mut Store<State>,
@@ -160,9 +185,8 @@ impl Guest {
         ) -> wasmtime::Result<Option<TypedFunc<P, R>>> {
             index.as_ref().map(|index| instance.get_typed_func(store, index)).transpose()
         }
-        let code = &self.code;
         let instance = code.pre.instantiate_async(&mut *store).await?;
-        let exports = match code.shape.contract {
+        let exports = match self.code.shape.contract {
             Contract::Value => Some(Exports::Value {
                 handler: typed(&instance, store, &code.handler)?,
                 middleware: typed(&instance, store, &code.middleware)?,

@@ -112,7 +112,8 @@ impl Shape {
         }
     }
 
-    pub(crate) fn needs_concurrency(&self) -> bool {
+    /// Whether it uses any of WASI 0.3.
+    pub fn needs_concurrency(&self) -> bool {
         self.contract == Contract::Wasi3
             || self.imports.iter().any(|name| name.starts_with("wasi:") && name.contains("@0.3."))
     }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use bytesize::ByteSize;
-use hostler_core::log::{Kind, Log};
+use hostler_core::log::Kind;
 use hostler_core::{Cause, Failure};
 use http::Extensions;
 use wasmtime::component::ResourceTable;
-use wasmtime::{ResourceLimiter, Store, UpdateDeadline, WasmBacktrace};
+use wasmtime::{Engine, Store, UpdateDeadline, WasmBacktrace};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -15,6 +14,7 @@ use crate::call::Call;
 use crate::console::Console;
 use crate::current::Current;
 use crate::gate::LONG_RUN;
+use crate::memory::Memory;
 use crate::{Guest, Settings, meter, wasi};
 
 /// Handles that one instance may hold. Garbage-collected guests drop theirs late, so it is far above what one
@@ -23,18 +23,20 @@ const MAX_HANDLES: usize = 16 * 1024;
 /// The head of a response, or of a request to `next`, as `fields::size` counts it.
 pub const MAX_HEAD: usize = 64 * 1024;
 const MAX_RANDOM: u64 = 1 << 20;
+/// Calls to WASI between two counts of what the handles hold.
+const AUDIT_EVERY: u32 = 16;
 
 pub struct State {
     pub current: Option<Current>,
-    pub config: Settings,
     pub table: ResourceTable,
     /// The last `hostler:http` handle given out. Numbers are never used twice, so a stale one finds nothing.
     pub last_handle: u32,
     pub memory: Memory,
-    has_leaked_body: bool,
+    is_spoilt: bool,
+    wasi_calls: u32,
     /// Made on first use, which for many instances is never.
     wasi: Option<Box<(WasiCtx, Arc<Console>)>>,
-    log: (Arc<Log>, Arc<str>),
+    name: Arc<str>,
     env: Settings,
     http: WasiHttpCtx,
     hooks: wasi::Hooks,
@@ -42,49 +44,70 @@ pub struct State {
 
 impl State {
     /// WASI is all linked, because toolchains import it whether or not they use it, and nothing in it is granted.
-    pub fn store(guest: &Guest) -> Store<Self> {
+    pub fn store(guest: &Guest, engine: &Engine) -> Result<Store<Self>, Failure> {
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(2 * MAX_HEAD);
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
-        let limit = usize::try_from(guest.options.limits.memory.as_u64()).unwrap_or(usize::MAX);
-        let memory = Memory { limit, used: 0, was_refused: false };
-        let config = guest.app.config.clone();
+        let memory = Memory::new(&guest.app, guest.limits().memory)?;
+        let limit = memory.limit;
         let state = Self {
             current: None,
-            config,
             table,
             last_handle: 0,
             memory,
-            has_leaked_body: false,
-            log: (guest.app.log.clone(), guest.name.clone()),
+            is_spoilt: false,
+            wasi_calls: 0,
+            name: guest.name.clone(),
             wasi: None,
             env: guest.options.env.clone(),
             http,
             hooks: wasi::Hooks,
         };
 
-        let mut store = Store::new(guest.code.pre.engine(), state);
+        let mut store = Store::new(engine, state);
         store.limiter(|state| &mut state.memory);
         // Lists may overlap in a guest's memory, so without this one call could make the host copy far more than it.
         store.set_hostcall_fuel(limit);
         store.set_max_component_handles(MAX_HANDLES);
         store.set_epoch_deadline(1);
-        let tenant = guest.app.tenant.clone();
-        store.epoch_deadline_callback(move |_| {
+        store.epoch_deadline_callback(|mut store| {
+            store.data_mut().audit();
             // The deadline also passes while an instance is idle or waiting, which is no reason to yield.
             if meter::held() < LONG_RUN {
                 return Ok(UpdateDeadline::Continue(1));
             }
-            let tenant = tenant.clone();
+            let tenant = store.data().app().tenant.clone();
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(async move { tenant.gate.resume().await })))
         });
-        store
+        Ok(store)
+    }
+
+    pub fn app(&self) -> &Arc<crate::App> {
+        self.memory.app()
+    }
+
+    /// The WASI libraries report no sizes, so their handles are counted now and then. If they hold too much, all of them
+    /// are closed, and the guest traps when it next uses or makes one.
+    fn audit(&mut self) {
+        if !self.memory.set_handles(wasi::audit::bytes(&mut self.table)) {
+            wasi::p2::abort_unfinished(&mut self.table);
+            self.table = ResourceTable::new();
+            self.table.set_max_capacity(0);
+            self.is_spoilt = true;
+        }
+    }
+
+    fn count_wasi_call(&mut self) {
+        self.wasi_calls = self.wasi_calls.wrapping_add(1);
+        if self.wasi_calls.is_multiple_of(AUDIT_EVERY) {
+            self.audit();
+        }
     }
 
     pub fn begin(&mut self, call: &Arc<Call>, extensions: Extensions) -> &mut Current {
         self.wasi.iter().for_each(|wasi| wasi.1.attend(Some(call.exchange.clone())));
-        self.memory.was_refused = false;
+        self.memory.forget_refusal();
         self.current.insert(Current::new(call, extensions))
     }
 
@@ -92,11 +115,11 @@ impl State {
         self.current = None;
         self.wasi.iter().for_each(|wasi| wasi.1.attend(None));
         // The abort reaches the reader only once the body's stream is dropped too, which takes dropping the store.
-        self.has_leaked_body |= wasi::p2::abort_unfinished(&mut self.table);
+        self.is_spoilt |= wasi::p2::abort_unfinished(&mut self.table);
     }
 
     pub fn is_worn(&self) -> bool {
-        self.has_leaked_body || self.last_handle > u32::MAX / 2
+        self.is_spoilt || self.last_handle > u32::MAX / 2
     }
 
     /// The causes first and the backtrace last, since a log entry may be cut.
@@ -104,13 +127,12 @@ impl State {
         let backtrace = trap.downcast_ref::<WasmBacktrace>().map(ToString::to_string);
         let mut causes: Vec<String> =
             trap.chain().map(ToString::to_string).filter(|cause| Some(cause) != backtrace.as_ref()).collect();
-        if self.memory.was_refused {
-            causes.insert(
-                0,
-                format!("it needed more than its limits.memory of {}", ByteSize(self.memory.limit as u64)),
-            );
-        }
-        Cause::Crashed
+        let refusal = self.memory.refusal();
+        causes.splice(..0, refusal.iter().map(|refusal| refusal.detail.to_string()));
+        refusal
+            .as_ref()
+            .or(trap.downcast_ref())
+            .map_or(Cause::Crashed, |failure| failure.cause)
             .because(causes.join(": ") + &backtrace.map(|text| format!("\n{text}")).unwrap_or_default())
     }
 }
@@ -121,47 +143,11 @@ impl Drop for State {
     }
 }
 
-pub struct Memory {
-    pub limit: usize,
-    used: usize,
-    was_refused: bool,
-}
-
-impl Memory {
-    /// A refusal is a failed `memory.grow` and not a trap, so that a guest with a collector can recover.
-    fn grow(&mut self, bytes: usize) -> bool {
-        let used = self.used.checked_add(bytes).filter(|used| *used <= self.limit);
-        self.used = used.unwrap_or(self.used);
-        self.was_refused |= used.is_none();
-        used.is_some()
-    }
-}
-
-impl ResourceLimiter for Memory {
-    fn memory_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        maximum: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        Ok(maximum.is_none_or(|maximum| desired <= maximum) && self.grow(desired - current))
-    }
-
-    fn table_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        maximum: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        let bytes = |elements: usize| elements.saturating_mul(size_of::<usize>());
-        self.memory_growing(bytes(current), bytes(desired), maximum.map(bytes))
-    }
-}
-
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.count_wasi_call();
         let (ctx, _) = &mut **self.wasi.get_or_insert_with(|| {
-            let console = Console::new(self.log.0.clone(), self.log.1.clone());
+            let console = Console::new(self.memory.app().log.clone(), self.name.clone());
             console.attend(self.current.as_ref().map(|current| current.call.exchange.clone()));
             let mut wasi = WasiCtx::builder();
             wasi.stdout(console.stream(Kind::Stdout)).stderr(console.stream(Kind::Stderr));
@@ -176,6 +162,7 @@ impl WasiView for State {
 
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
+        self.count_wasi_call();
         WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.hooks }
     }
 }

@@ -2,7 +2,7 @@
 
 use rusqlite::{Transaction, params};
 
-use crate::{App, Canary, Error, Result, Status, Store, Version};
+use crate::{App, Canary, Error, Result, Status, Store, Version, blobs};
 
 impl Store {
     /// In the order that they were first stored.
@@ -22,8 +22,8 @@ impl Store {
         .await
     }
 
-    /// Makes the stored app equal to `app`. Every file that it lists must be stored already.
-    pub async fn save(&self, app: App) -> Result<()> {
+    /// Makes the stored app equal to `app`. Every file that it lists must be stored already, by its tenant.
+    pub async fn save(&self, app: App, budget: Option<u64>) -> Result<()> {
         self.transact(move |db| {
             let (percent, sticky) = app.canary.map(|canary| (canary.percent, canary.sticky)).unzip();
             let id: i64 = db.query_row(
@@ -33,28 +33,31 @@ impl Store {
                 |row| row.get(0),
             )?;
             db.execute("DELETE FROM versions WHERE app = ?", [id])?;
-            for Version { number, created, status, note, files } in app.versions {
-                db.prepare_cached("INSERT INTO versions VALUES (?, ?, ?, ?, ?)")?
-                    .execute(params![id, number, created, status.name(), note])?;
+            for Version { number, created, status, note, is_trusted, files } in app.versions {
+                db.prepare_cached("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?)")?
+                    .execute(params![id, number, created, status.name(), note, is_trusted])?;
                 for (path, digest) in files {
                     db.prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?)")?.execute(params![id, number, path, digest])?;
                 }
             }
-            Ok(())
+            blobs::check_budget(db, &app.tenant, budget)
         })
         .await
     }
 
-    pub async fn remove(&self, app: &App) -> Result<()> {
-        let key = [app.tenant.clone(), app.name.clone()];
-        self.transact(|db| Ok(db.execute("DELETE FROM apps WHERE tenant = ? AND name = ?", key).map(drop)?))
-            .await
+    pub async fn remove(&self, app: App) -> Result<()> {
+        self.transact(move |db| {
+            db.execute("DELETE FROM apps WHERE tenant = ? AND name = ?", [&app.tenant, &app.name])?;
+            blobs::release(db, &app.tenant, app.versions.iter().flat_map(|version| version.files.values()))
+        })
+        .await
     }
 }
 
 fn versions(db: &Transaction, app: i64) -> Result<Vec<Version>> {
-    let mut query = db
-        .prepare_cached("SELECT number, created, status, note FROM versions WHERE app = ? ORDER BY number")?;
+    let mut query = db.prepare_cached(
+        "SELECT number, created, status, note, is_trusted FROM versions WHERE app = ? ORDER BY number",
+    )?;
     let versions = query.query_and_then([app], |row| {
         let (number, status): (u32, String) = (row.get(0)?, row.get(2)?);
         let status =
@@ -62,7 +65,14 @@ fn versions(db: &Transaction, app: i64) -> Result<Vec<Version>> {
         let mut files = db.prepare_cached("SELECT path, digest FROM files WHERE app = ? AND version = ?")?;
         let files =
             files.query_map(params![app, number], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
-        Ok(Version { number, created: row.get(1)?, status, note: row.get(3)?, files })
+        Ok(Version {
+            number,
+            created: row.get(1)?,
+            status,
+            note: row.get(3)?,
+            is_trusted: row.get(4)?,
+            files,
+        })
     })?;
     versions.collect()
 }

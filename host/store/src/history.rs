@@ -39,6 +39,8 @@ pub struct Version {
     pub status: Status,
     /// Why it was rejected.
     pub note: Option<String>,
+    /// It was deployed with the operator's rights, and not the tenant's.
+    pub is_trusted: bool,
     pub files: Listing,
 }
 
@@ -81,10 +83,17 @@ impl App {
     }
 
     /// Adds a version: beside the live one with `canary`, and otherwise in its place.
-    pub fn deploy(&mut self, files: Listing, canary: Option<Canary>, now: i64) {
+    pub fn deploy(&mut self, files: Listing, canary: Option<Canary>, is_trusted: bool, now: i64) {
         let number = self.versions.last().map_or(1, |last| last.number + 1);
         self.change(Status::Canary, Status::Rejected, Some(format!("replaced by version {number}")));
-        self.versions.push(Version { number, created: now, status: Status::Canary, note: None, files });
+        self.versions.push(Version {
+            number,
+            created: now,
+            status: Status::Canary,
+            note: None,
+            is_trusted,
+            files,
+        });
         self.canary = canary;
         if self.canary.is_none() {
             self.promote();
@@ -135,7 +144,7 @@ mod tests {
     fn any_history_has_one_live_version_and_rolls_back_like_a_stack() {
         let mut rng = fastrand::Rng::with_seed(8);
         let mut app = App::new("default", "a");
-        app.deploy(Listing::new(), None, 0);
+        app.deploy(Listing::new(), None, true, 0);
         let (mut stack, mut canary, mut made) = (vec![1], None, 1);
         for _ in 0..5000 {
             match rng.u8(..5) {
@@ -144,6 +153,7 @@ mod tests {
                     app.deploy(
                         Listing::new(),
                         (choice == 0).then_some(Canary { percent: 10, sticky: None }),
+                        true,
                         0,
                     );
                     canary = (choice == 0).then_some(made);

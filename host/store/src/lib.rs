@@ -1,4 +1,4 @@
-//! What a server keeps across restarts: apps, their versions, their files by content hash, and tokens.
+//! What a server keeps across restarts: tenants, their apps, their versions, their files by content hash, and tokens.
 //!
 //! Every change is one transaction that is on disk before it returns, so a crash or a full disk leaves either all of
 //! it or none.
@@ -8,6 +8,7 @@ mod apps;
 mod blobs;
 mod history;
 mod schema;
+mod tenants;
 mod tokens;
 
 use std::path::Path;
@@ -15,15 +16,18 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use history::{App, Canary, Listing, Status, Version};
-use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction};
 pub use schema::FORMAT;
+pub use tenants::Tenant;
 pub use tokens::Token;
+use tokio::sync::Mutex;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the state database failed: {0}")]
     Database(#[from] rusqlite::Error),
+    #[error("the tenant would store {0} bytes, which is over its `storage` budget")]
+    OverBudget(u64),
     #[error("the state is in format {0}, and this Hostler reads up to {FORMAT}")]
     TooNew(u32),
     #[error("the state database holds something that Hostler did not write: {0}")]
@@ -50,9 +54,9 @@ impl Store {
         &self,
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let connection = self.0.clone();
+        // Taken first, so that a crowd of callers waits without a thread for each.
+        let mut connection = self.0.clone().lock_owned().await;
         let run = move || {
-            let mut connection = connection.lock();
             let transaction = connection.transaction()?;
             let value = work(&transaction)?;
             transaction.commit()?;

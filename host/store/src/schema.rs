@@ -6,15 +6,20 @@ use crate::{Error, Result};
 
 /// Step `n` takes format `n` to format `n + 1`. The format is SQLite's `user_version`.
 const STEPS: &[&str] = &["
-    CREATE TABLE blobs (digest TEXT PRIMARY KEY, wanted INTEGER NOT NULL) STRICT;
-    -- Apart from `blobs`, so that noting a use does not write the content again.
-    CREATE TABLE contents (
-        digest TEXT PRIMARY KEY REFERENCES blobs ON DELETE CASCADE,
-        content BLOB NOT NULL
+    CREATE TABLE tenants (name TEXT PRIMARY KEY, created INTEGER NOT NULL, terms TEXT NOT NULL) STRICT;
+    CREATE TABLE contents (digest TEXT PRIMARY KEY, content BLOB NOT NULL) STRICT;
+    -- Who has uploaded which content. It is stored once, and counts in full for each of them.
+    CREATE TABLE blobs (
+        tenant TEXT NOT NULL REFERENCES tenants ON DELETE CASCADE,
+        digest TEXT NOT NULL REFERENCES contents,
+        size INTEGER NOT NULL,
+        wanted INTEGER NOT NULL,
+        PRIMARY KEY (tenant, digest)
     ) STRICT;
+    CREATE INDEX blobs_by_digest ON blobs (digest);
     CREATE TABLE apps (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
-        tenant TEXT NOT NULL,
+        tenant TEXT NOT NULL REFERENCES tenants ON DELETE CASCADE,
         name TEXT NOT NULL,
         is_deployed INTEGER NOT NULL,
         canary_percent INTEGER,
@@ -27,18 +32,26 @@ const STEPS: &[&str] = &["
         created INTEGER NOT NULL,
         status TEXT NOT NULL,
         note TEXT,
+        is_trusted INTEGER NOT NULL,
         PRIMARY KEY (app, number)
     ) STRICT;
     CREATE TABLE files (
         app INTEGER NOT NULL,
         version INTEGER NOT NULL,
         path TEXT NOT NULL,
-        digest TEXT NOT NULL REFERENCES blobs,
+        digest TEXT NOT NULL REFERENCES contents,
         PRIMARY KEY (app, version, path),
         FOREIGN KEY (app, version) REFERENCES versions ON DELETE CASCADE
     ) STRICT;
     CREATE INDEX files_by_digest ON files (digest);
-    CREATE TABLE tokens (name TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, created INTEGER NOT NULL) STRICT;
+    CREATE TABLE tokens (
+        -- NULL for the operator's.
+        tenant TEXT REFERENCES tenants ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        digest TEXT NOT NULL UNIQUE,
+        created INTEGER NOT NULL
+    ) STRICT;
+    CREATE UNIQUE INDEX tokens_by_name ON tokens (ifnull(tenant, ''), name);
 "];
 
 pub const FORMAT: u32 = STEPS.len() as u32;
@@ -70,7 +83,7 @@ mod tests {
     fn a_migration_keeps_the_data_and_is_all_or_nothing() {
         let mut connection = Connection::open_in_memory().unwrap();
         prepare(&mut connection).unwrap();
-        connection.execute("INSERT INTO tokens VALUES ('ci', 'abc', 1)", []).unwrap();
+        connection.execute("INSERT INTO tokens VALUES (NULL, 'ci', 'abc', 1)", []).unwrap();
         let later = [STEPS, &["ALTER TABLE tokens ADD COLUMN scope TEXT"]].concat();
         assert!(migrate(&mut connection, &[&later[..], &["not SQL"]].concat()).is_err());
         migrate(&mut connection, STEPS).unwrap();

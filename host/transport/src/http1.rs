@@ -78,7 +78,7 @@ fn finish(mut response: http::Response<Download>, is_old: bool) -> http::Respons
         *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
         _ = response.headers_mut().try_insert(CONNECTION, HeaderValue::from_static("upgrade"));
         _ = response.headers_mut().try_insert(UPGRADE, protocol);
-    } else if visit.session.has_unread_upload.load(Relaxed) {
+    } else if visit.session.has_unread_upload.load(Relaxed) || visit.session.connection.is_dismissed() {
         _ = response.headers_mut().try_insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response

@@ -129,6 +129,10 @@ impl<'a> Watchdog<'a> {
     /// Always call it from the same task: the waker is registered once, so that the usual poll takes no lock.
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Order> {
         let shared = &self.session.shared;
+        if !self.closing && self.session.connection.is_dismissed() {
+            self.closing = true;
+            return Poll::Ready(Order::Close);
+        }
         let is_news = self.timer.is_elapsed() || (self.drain_deadline.is_none() && shared.is_draining());
         if std::mem::replace(&mut self.is_registered, true) && !is_news {
             return Poll::Pending;

@@ -27,7 +27,10 @@ const CONNECT: Period = Period::seconds(15);
 const STARTUP_TRIES: usize = 40;
 const CHUNK: usize = 64 * 1024;
 
-pub struct Client(Route);
+pub struct Client {
+    route: Route,
+    tenant: Option<String>,
+}
 
 enum Route {
     Local(PathBuf),
@@ -37,7 +40,12 @@ enum Route {
 impl Client {
     /// For the server that uses this state folder.
     pub fn local(state: &Path) -> Self {
-        Self(Route::Local(state.into()))
+        Self { route: Route::Local(state.into()), tenant: None }
+    }
+
+    /// Acts as this tenant, with exactly its rights.
+    pub fn for_tenant(self, tenant: Option<String>) -> Self {
+        Self { tenant, ..self }
     }
 
     /// `ca` is a PEM file to trust in place of the system's roots.
@@ -58,11 +66,8 @@ impl Client {
             rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
         let tls =
             tls.with_safe_default_protocol_versions().map_err(Problem::of)?.with_root_certificates(roots);
-        Ok(Self(Route::Remote {
-            url,
-            token: token.trim().into(),
-            tls: Arc::new(tls.with_no_client_auth()).into(),
-        }))
+        let tls = Arc::new(tls.with_no_client_auth()).into();
+        Ok(Self { route: Route::Remote { url, token: token.trim().into(), tls }, tenant: None })
     }
 
     /// Uploads what the server lacks, and deploys. `progress` gets the bytes sent and the bytes to send.
@@ -122,9 +127,15 @@ impl Client {
             .iter()
             .map(|segment| format!("/{}", utf8_percent_encode(segment, NON_ALPHANUMERIC)))
             .collect();
-        let head = http::Request::builder().method(method).uri(format!("/v1{path}{query}"));
+        let tenant = self
+            .tenant
+            .as_ref()
+            .map(|name| format!("&tenant={}", utf8_percent_encode(name, NON_ALPHANUMERIC)));
+        let head = http::Request::builder()
+            .method(method)
+            .uri(format!("/v1{path}?{query}{}", tenant.unwrap_or_default()));
         let head = head.header(CONTENT_TYPE, "application/json").header(CONTENT_LENGTH, length);
-        let head = match &self.0 {
+        let head = match &self.route {
             Route::Local(_) => head.header(HOST, "localhost"),
             Route::Remote { url, token, .. } => head
                 .header(HOST, url.host().unwrap_or_default())
@@ -155,7 +166,7 @@ impl Client {
     }
 
     async fn connect(&self) -> Result<Box<dyn Duplex>, BoxError> {
-        Ok(match &self.0 {
+        Ok(match &self.route {
             Route::Local(state) => {
                 let connect = async || {
                     let (socket, _open) = super::socket(state)?;
@@ -180,7 +191,7 @@ impl Client {
     }
 
     fn unreachable(&self, error: &BoxError) -> Problem {
-        match &self.0 {
+        match &self.route {
             Route::Local(state) => Problem::new(format!("no server answers in {}: {error}", state.display()))
                 .remedy("start one with `hostler serve`, or give its --state; that of `hostler dev` is STATE/dev"),
             Route::Remote { url, .. } => Problem::new(format!("cannot reach {url}: {error}"))

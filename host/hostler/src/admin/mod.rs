@@ -1,5 +1,6 @@
 //! The admin API, which docs/admin-api.md describes: its listeners, its routes and a client.
 
+mod access;
 mod client;
 mod routes;
 
@@ -31,10 +32,11 @@ struct Refusal {
     error: String,
 }
 
-/// The admin API's own server, so that no limit on apps' traffic applies to it. Dropping it stops it.
+/// The admin API's own servers, so that neither apps' traffic nor remote callers can crowd out the owner's socket.
+/// Dropping it stops them.
 pub struct Admin {
     pub remote: Option<Listening>,
-    _server: Server,
+    _servers: Vec<Server>,
 }
 
 impl Admin {
@@ -52,17 +54,21 @@ impl Admin {
         std::fs::set_permissions(socket, Permissions::from_mode(0o600)).map_err(failed)?;
 
         let config = &control.host.config;
-        let mut remote = None;
+        let (mut remote, mut all) = (None, vec![listeners]);
         if let Some(address) = config.admin.as_ref().filter(|address| **address != Address::Off) {
+            let mut listeners = Listeners::none_inherited();
             let real = listeners
                 .bind(address, Some(control.host.tls()?))
                 .map_err(|error| config.blame(&address.to_string(), error))?;
             remote = Some(Listening { address: real, is_secure: true });
+            all.push(listeners);
         }
         let mut limits = Limits::default();
         limits.body = MAX_COMPONENT;
         let handler = Handler::from_service(routes::router(control.clone()));
-        Ok(Self { remote, _server: listeners.serve(handler, limits, Timeouts::default()) })
+        let serve =
+            |listeners: Listeners| listeners.serve(handler.clone(), limits.clone(), Timeouts::default());
+        Ok(Self { remote, _servers: all.into_iter().map(serve).collect() })
     }
 }
 

@@ -1,59 +1,55 @@
-//! The admin API's routes, and who may call them.
+//! The admin API's routes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, Extension, Path, Query, Request, State};
-use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::extract::{Extension, Path, Query, Request, State};
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, post, put};
+use axum::routing::{delete, get, patch, post, put};
 use axum::{Json, Router};
-use bytes::Bytes;
 use hostler_core::log::Entry;
-use hostler_core::{Facts, Period, disk, within};
+use hostler_core::{Failure, Period, disk, within};
 use hostler_store::Token;
 use http::StatusCode;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::header::CONTENT_TYPE;
+use http_body::Body as _;
+use http_body_util::BodyExt;
 use serde::Deserialize;
 
+use super::access::{Access, authorise};
 use super::{Deploy, Refusal};
-use crate::{Bundle, Control, Origin, Problem, Report};
+use crate::manifest::parts::MAX_COMPONENT;
+use crate::tenants::{Account, DEFAULT};
+use crate::{Bundle, Control, Origin, Problem, Report, TenantReport};
 
 /// How long a request for new log entries waits. Each request checks the token again.
 const LOG_WAIT: Period = Period::seconds(10);
 
 type Api = State<Arc<Control>>;
+type Who = Extension<Access>;
 type Answer<T> = Result<Json<T>, Problem>;
 
 pub fn router(control: Arc<Control>) -> Router {
     Router::new()
         .route("/v1/blobs/missing", post(missing))
-        // The transport bounds it.
-        .route("/v1/blobs/{digest}", put(upload).layer(DefaultBodyLimit::disable()))
+        .route("/v1/blobs/{digest}", put(upload))
         .route("/v1/deploys", post(deploy))
-        .route("/v1/apps", get(async |control: Api| Json(control.reports())))
-        .route(
-            "/v1/apps/{name}",
-            delete(async |control: Api, Path(name): Path<String>| {
-                whole(async move { control.remove(&name).await }).await
-            }),
-        )
-        .route(
-            "/v1/apps/{name}/promote",
-            post(async |control: Api, Path(name): Path<String>| {
-                whole(async move { control.promote(&name).await }).await
-            }),
-        )
-        .route(
-            "/v1/apps/{name}/rollback",
-            post(async |control: Api, Path(name): Path<String>| {
-                whole(async move { control.roll_back(&name).await }).await
-            }),
-        )
+        .route("/v1/apps", get(async |control: Api, who: Who| Json(control.reports(&who.caller))))
+        .route("/v1/apps/{name}", delete(remove))
+        .route("/v1/apps/{name}/promote", post(promote))
+        .route("/v1/apps/{name}/rollback", post(roll_back))
         .route("/v1/apps/{name}/logs", get(logs))
+        .route(
+            "/v1/tenants",
+            get(async |control: Api, who: Who| control.tenant_reports(&who.caller).await.map(Json)),
+        )
+        .route("/v1/tenants/{name}", patch(set_tenant).delete(remove_tenant))
         .route("/v1/tokens", get(tokens))
         .route("/v1/tokens/{name}", post(create_token).delete(revoke_token))
-        .layer(map_response(as_refusal))
         .layer(from_fn_with_state(control.clone(), authorise))
+        .route("/v1/health", get(async || Json("ok")))
+        .layer(map_response(as_refusal))
         .with_state(control)
 }
 
@@ -74,67 +70,85 @@ async fn as_refusal(response: Response) -> Response {
     problem.remedy("docs/admin-api.md lists the requests").status(status).into_response()
 }
 
-/// The only listener without TLS is the owner's socket. It runs before any body is read.
-async fn authorise(
-    control: Api,
-    Extension(facts): Extension<Facts>,
-    request: Request,
-    next: Next,
-) -> Result<Response, Problem> {
-    if facts.exchange.connection.secure {
-        let credentials =
-            request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let secret = credentials
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, secret)| secret.trim());
-        let is_known = match secret {
-            Some(secret) => control.store.is_token(secret).await?,
-            None => false,
-        };
-        if !is_known {
-            let problem =
-                Problem::new("the token is missing, wrong or revoked").status(StatusCode::UNAUTHORIZED);
-            let problem = problem.remedy(
-                "run `hostler tokens create NAME` on the server, and put the result in HOSTLER_TOKEN",
-            );
-            return Ok(([(WWW_AUTHENTICATE, "Bearer")], problem).into_response());
-        }
-        // A token that could make others could never really be revoked.
-        if request.uri().path().starts_with("/v1/tokens") {
-            let problem =
-                Problem::new("tokens are managed only on the server itself").status(StatusCode::FORBIDDEN);
-            return Err(problem.remedy("run the command there, with --state"));
-        }
-    }
-    Ok(next.run(request).await)
-}
-
-/// In a task of its own, so that a client that leaves cannot stop a change between storing and serving it.
+/// In a task of its own, so that a client that leaves cannot stop a change between storing and serving it. The change
+/// still counts among the caller's requests.
 async fn whole<T: Send + 'static>(
+    who: Who,
     change: impl Future<Output = Result<T, Problem>> + Send + 'static,
 ) -> Answer<T> {
-    tokio::spawn(change).await.map_err(Problem::of)?.map(Json)
+    tokio::spawn(async move { (change.await, who).0 }).await.map_err(Problem::of)?.map(Json)
 }
 
-async fn missing(control: Api, Json(digests): Json<Vec<String>>) -> Answer<Vec<String>> {
-    Ok(Json(control.store.missing(digests).await?))
-}
-
-async fn upload(control: Api, Path(claimed): Path<String>, content: Bytes) -> Answer<()> {
-    match control.store.put(content).await? {
-        digest if digest == claimed => Ok(Json(())),
-        digest => {
-            Err(Problem::new(format!("the upload's SHA-256 is {digest}"))
-                .remedy("send it again under that name"))
-        }
+/// The operator's first request for a tenant makes it. A tenant's own token never does.
+async fn account(control: &Control, who: &Who) -> Result<Arc<Account>, Problem> {
+    match who.operator() {
+        Ok(()) => Ok(control.tenant(who.caller.name().unwrap_or(DEFAULT)).await?.account),
+        Err(_) => control.account(who.caller.name()),
     }
 }
 
-async fn deploy(control: Api, Json(Deploy { files, canary }): Json<Deploy>) -> Answer<Report> {
-    whole(async move {
-        control.deploy(&Bundle::fetch(&control.store, &files).await?, Origin::Deploy(canary)).await
+async fn missing(control: Api, who: Who, Json(digests): Json<Vec<String>>) -> Answer<Vec<String>> {
+    Ok(Json(control.store.missing(who.caller.name().map(Into::into), digests).await?))
+}
+
+/// The transport bounds its size.
+async fn upload(control: Api, who: Who, Path(claimed): Path<String>, request: Request) -> Answer<()> {
+    let memory = account(&control, &who)
+        .await?
+        .charge(request.body().size_hint().exact().unwrap_or(MAX_COMPONENT.as_u64()))?;
+    let content = request
+        .into_body()
+        .collect()
+        .await
+        .map_err(|error| Problem::of(Failure::from(error.into_inner())))?;
+    whole(who.clone(), async move {
+        let _memory = memory;
+        match control.upload(&who.caller, content.to_bytes()).await? {
+            digest if digest == claimed => Ok(()),
+            digest => Err(Problem::new(format!("the upload's SHA-256 is {digest}"))
+                .remedy("send it again under that name")),
+        }
     })
     .await
+}
+
+async fn deploy(control: Api, who: Who, Json(Deploy { files, canary }): Json<Deploy>) -> Answer<Report> {
+    whole(who.clone(), async move {
+        let bundle =
+            Bundle::fetch(&control.store, &files, &who.caller, &*account(&control, &who).await?).await?;
+        control.deploy(&who.caller, &bundle, Origin::Deploy(canary)).await
+    })
+    .await
+}
+
+async fn promote(control: Api, who: Who, Path(name): Path<String>) -> Answer<Report> {
+    let id = control.find(&who.caller, &name)?;
+    whole(who, async move { control.promote(&id).await }).await
+}
+
+async fn roll_back(control: Api, who: Who, Path(name): Path<String>) -> Answer<Report> {
+    let id = control.find(&who.caller, &name)?;
+    whole(who, async move { control.roll_back(&id).await }).await
+}
+
+async fn remove(control: Api, who: Who, Path(name): Path<String>) -> Answer<()> {
+    let id = control.find(&who.caller, &name)?;
+    whole(who, async move { control.remove(&id).await }).await
+}
+
+async fn set_tenant(
+    control: Api,
+    who: Who,
+    Path(name): Path<String>,
+    Json(changes): Json<BTreeMap<String, Option<toml::Value>>>,
+) -> Answer<TenantReport> {
+    who.operator()?;
+    whole(who, async move { control.set_tenant(&name, changes).await }).await
+}
+
+async fn remove_tenant(control: Api, who: Who, Path(name): Path<String>) -> Answer<()> {
+    who.operator()?;
+    whole(who, async move { control.remove_tenant(&name).await }).await
 }
 
 #[derive(Deserialize)]
@@ -145,19 +159,26 @@ struct Cursor {
     wait: bool,
 }
 
-async fn logs(control: Api, Path(name): Path<String>, Query(cursor): Query<Cursor>) -> Answer<Vec<Entry>> {
-    let log = control.log(&name)?;
+async fn logs(
+    control: Api,
+    who: Who,
+    Path(name): Path<String>,
+    Query(cursor): Query<Cursor>,
+) -> Answer<Vec<Entry>> {
+    let log = control.log(&control.find(&who.caller, &name)?)?;
     if cursor.wait {
         within(LOG_WAIT, log.wait_past(cursor.after)).await;
     }
     Ok(Json(log.after(cursor.after)))
 }
 
-async fn tokens(control: Api) -> Answer<Vec<Token>> {
-    Ok(Json(control.store.tokens().await?))
+async fn tokens(control: Api, who: Who) -> Answer<Vec<Token>> {
+    Ok(Json(control.store.tokens(who.local()?).await?))
 }
 
-async fn create_token(control: Api, Path(name): Path<String>) -> Answer<String> {
+async fn create_token(control: Api, who: Who, Path(name): Path<String>) -> Answer<String> {
+    let tenant = who.local()?;
+    account(&control, &who).await?;
     if name.len() > 64 || name.chars().any(char::is_control) {
         return Err(Problem::new("a token's name is up to 64 bytes of plain text"));
     }
@@ -165,7 +186,7 @@ async fn create_token(control: Api, Path(name): Path<String>) -> Answer<String> 
     let provider = rustls::crypto::aws_lc_rs::default_provider();
     provider.secure_random.fill(&mut random).map_err(|_| Problem::new("the system has no randomness"))?;
     let secret = format!("hostler_{}", disk::digest(&random));
-    match control.store.add_token(name.clone(), &secret).await? {
+    match control.store.add_token(tenant, name.clone(), &secret).await? {
         true => Ok(Json(secret)),
         false => Err(Problem::new(format!("a token is already named {name:?}"))
             .remedy("revoke it first")
@@ -173,8 +194,13 @@ async fn create_token(control: Api, Path(name): Path<String>) -> Answer<String> 
     }
 }
 
-async fn revoke_token(control: Api, Path(name): Path<String>) -> Answer<()> {
-    let unknown =
-        Problem::new(format!("no token is named {name:?}")).remedy("`hostler tokens list` shows them");
-    control.store.revoke_token(name).await?.then_some(Json(())).ok_or(unknown.status(StatusCode::NOT_FOUND))
+async fn revoke_token(control: Api, who: Who, Path(name): Path<String>) -> Answer<()> {
+    let unknown = Problem::new(format!("no token is named {name:?}"))
+        .remedy("`hostler tokens list` shows them; a tenant's needs --tenant");
+    control
+        .store
+        .revoke_token(who.local()?, name)
+        .await?
+        .then_some(Json(()))
+        .ok_or(unknown.status(StatusCode::NOT_FOUND))
 }

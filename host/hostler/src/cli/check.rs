@@ -7,7 +7,7 @@ use hostler::{Config, Host, Natives};
 
 pub async fn run(app: &Path) -> Result<()> {
     let mut config = Config::default();
-    config.compile.program = Some(super::own_program()?);
+    config.compile.program = Some(hostler::act_as_compiler()?);
     let version = Host::with_cache(config, Natives::default(), None).await?.load(app).await?;
     let manifest = &version.manifest;
     say!("{} is valid\n\ncomponents", manifest.name);

@@ -1,9 +1,11 @@
 //! The commands that talk to a running server.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use hostler::admin::Client;
 use hostler::{Bundle, Folder, Problem, Report};
 use hostler_core::log::Entry;
@@ -24,6 +26,9 @@ pub struct Server {
     /// A PEM file with the CA to trust for --server, in place of the system's
     #[arg(long, value_name = "FILE", requires = "server", global = true)]
     ca: Option<PathBuf>,
+    /// Act as this tenant, with exactly its rights
+    #[arg(long, value_name = "T", global = true)]
+    tenant: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -55,7 +60,7 @@ pub enum Command {
     Rollback(App),
     /// Stop serving an app, and delete its versions
     Remove(App),
-    /// List the apps
+    /// List the apps, and what each uses
     Apps {
         /// In JSON, with each app's version history
         #[arg(long)]
@@ -71,7 +76,14 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
-    /// Manage the tokens for remote admin
+    /// List tenants, set their budgets and grants, or remove them
+    Tenants {
+        #[command(subcommand)]
+        command: Option<super::tenants::Command>,
+        #[command(flatten)]
+        server: Server,
+    },
+    /// Manage the tokens for remote admin: the operator's, or with --tenant, a tenant's
     Tokens {
         #[command(subcommand)]
         command: Tokens,
@@ -91,7 +103,11 @@ pub enum Tokens {
 }
 
 impl Server {
-    fn client(&self) -> Result<Client, Problem> {
+    pub fn client(&self) -> Result<Client, Problem> {
+        Ok(self.connect()?.for_tenant(self.tenant.clone()))
+    }
+
+    fn connect(&self) -> Result<Client, Problem> {
         let Some(url) = &self.server else {
             return Ok(Client::local(self.state.as_deref().unwrap_or(".hostler".as_ref())));
         };
@@ -102,7 +118,7 @@ impl Server {
         Client::remote(url, &token, self.ca.as_deref())
     }
 
-    async fn call<T: serde::de::DeserializeOwned>(
+    pub async fn call<T: serde::de::DeserializeOwned>(
         &self,
         method: Method,
         path: &[&str],
@@ -146,6 +162,7 @@ impl Command {
                 let reports: Vec<Report> = server.call(Method::GET, &["apps"]).await?;
                 if json { say!("{}", serde_json::to_string_pretty(&reports)?) } else { show(&reports) }
             }
+            Self::Tenants { command, server } => super::tenants::run(command, &server).await?,
             Self::Logs { app, follow } => logs(&app, follow).await?,
             Self::Tokens { command: Tokens::Create { name }, server } => {
                 say!("{}", server.call::<String>(Method::POST, &["tokens", &name]).await?);
@@ -155,7 +172,9 @@ impl Command {
             }
             Self::Tokens { command: Tokens::List, server } => {
                 let tokens: Vec<Token> = server.call(Method::GET, &["tokens"]).await?;
-                table(tokens.into_iter().map(|token| [token.name, date(token.created)]));
+                table(tokens.into_iter().map(|token| {
+                    [token.name, token.tenant.unwrap_or("(operator)".into()), date(token.created)]
+                }));
             }
         }
         Ok(())
@@ -167,20 +186,38 @@ fn date(seconds: i64) -> String {
 }
 
 fn show(reports: &[Report]) {
-    let row = |Report { app, urls, error }: &Report| {
+    let row = |Report { app, urls, usage, error }: &Report| {
         let live = app.find(Status::Live).map(|live| format!("{} ({})", live.number, date(live.created)));
         let canary = match (app.versions.last(), &app.canary) {
             (Some(newest), Some(canary)) => format!("{} at {}%", newest.number, canary.percent),
             _ => "-".into(),
         };
-        let urls = if error.is_some() { "not served".into() } else { urls.join(" ") };
-        [app.name.clone(), app.tenant.clone(), live.unwrap_or_default(), canary, urls]
+        let urls = match (error, &urls[..]) {
+            (Some(_), _) => "not served".into(),
+            (None, []) => "private".into(),
+            (None, urls) => urls.join(" "),
+        };
+        let [requests, errors, cpu, memory, instances] =
+            [&usage.requests, &usage.errors, &usage.cpu_nanos, &usage.memory, &usage.instances]
+                .map(|count| count.load(Relaxed));
+        let (cpu, memory) = (format!("{:.1?}", Duration::from_nanos(cpu)), ByteSize(memory).to_string());
+        let [requests, errors, instances] = [requests, errors, instances].map(|count| count.to_string());
+        [
+            app.name.clone(),
+            app.tenant.clone(),
+            live.unwrap_or_default(),
+            canary,
+            requests,
+            errors,
+            cpu,
+            memory,
+            instances,
+            urls,
+        ]
     };
-    table(
-        [["NAME", "TENANT", "LIVE", "CANARY", "URLS"].map(String::from)]
-            .into_iter()
-            .chain(reports.iter().map(row)),
-    );
+    let heads =
+        ["NAME", "TENANT", "LIVE", "CANARY", "REQUESTS", "ERRORS", "CPU", "MEMORY", "INSTANCES", "URLS"];
+    table([heads.map(String::from)].into_iter().chain(reports.iter().map(row)));
     for Report { app, error, .. } in reports {
         if let Some((newest, note)) =
             app.versions.last().and_then(|newest| Some((newest, newest.note.as_ref()?)))
@@ -195,7 +232,7 @@ async fn logs(App { name, server }: &App, follow: bool) -> Result<()> {
     use std::io::Write;
     let (client, mut seen) = (server.client()?, 0);
     loop {
-        let query = format!("?after={seen}&wait={follow}");
+        let query = format!("after={seen}&wait={follow}");
         for entry in client.call::<Vec<Entry>>(Method::GET, &["apps", name, "logs"], &query, &()).await? {
             if seen > 0 && entry.number > seen + 1 {
                 eprintln!("{} entries went by too fast to show", entry.number - seen - 1);

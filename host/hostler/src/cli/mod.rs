@@ -12,6 +12,7 @@ mod build;
 mod check;
 mod manage;
 mod serve;
+mod tenants;
 mod watch;
 
 use std::num::NonZeroU16;
@@ -53,9 +54,6 @@ pub enum Command {
     },
     #[command(flatten)]
     Manage(manage::Command),
-    /// The child process in which a server compiles
-    #[command(hide = true)]
-    Compile { arguments: Vec<u64> },
 }
 
 impl Command {
@@ -67,14 +65,8 @@ impl Command {
             Self::Build { dir } => single()?.block_on(build::run(&dir)),
             Self::Check { app } => single()?.block_on(check::run(&app)),
             Self::Manage(command) => single()?.block_on(command.run()),
-            Self::Compile { arguments } => Ok(hostler_sandbox::compile_for_parent(&arguments)?),
         }
     }
-}
-
-/// This very binary, even after an upgrade has replaced its file.
-fn own_program() -> Result<PathBuf> {
-    Ok(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? })
 }
 
 pub fn report(error: &anyhow::Error) -> String {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::OptionFuture;
 use hostler::admin::Admin;
-use hostler::{Address, Bundle, CertificateFiles, Config, Control, Folder, Host, Natives, Server};
+use hostler::{Address, Bundle, Caller, CertificateFiles, Config, Control, Folder, Host, Natives, Server};
 use rustix::process::{Resource, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -46,7 +46,7 @@ impl Flags {
             config.tls.certificates = vec![CertificateFiles { cert, key }];
         }
         config.state = self.state.clone().unwrap_or(config.state);
-        config.compile.program = Some(super::own_program()?);
+        config.compile.program = Some(hostler::act_as_compiler()?);
         Ok(config)
     }
 }
@@ -95,7 +95,10 @@ async fn serve(flags: &Flags, config: Config, apps: Apps) -> Result<()> {
     let server = bound.serve();
     addresses.iter().for_each(|address| say!("listening on {address}"));
     admin.remote.iter().for_each(|address| say!("admin API on {address}"));
-    control.reports().iter().for_each(|report| say!("{}: {}", report.app.name, report.urls.join(" ")));
+    control
+        .reports(&Caller::OPERATOR)
+        .iter()
+        .for_each(|report| say!("{}: {}", report.id(), report.urls.join(" ")));
 
     let reloading = async {
         while hangup.recv().await.is_some() {

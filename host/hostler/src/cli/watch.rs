@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use hostler::manifest::Manifest;
-use hostler::{Bundle, Control, Folder, Origin, Period};
+use hostler::{Bundle, Caller, Control, Folder, Origin, Period};
 use hostler_core::{disk, within};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::mpsc;
@@ -92,10 +92,12 @@ impl Watcher {
         super::build::run(&self.app).await?;
         let bundle = Bundle::read(&folder)?;
         // An app under another name, from an earlier run or an earlier manifest, would hold on to this one's hosts.
-        for other in self.control.reports().iter().filter(|other| other.app.name != manifest.name) {
-            self.control.remove(&other.app.name).await?;
+        for other in
+            self.control.reports(&Caller::OPERATOR).iter().filter(|other| other.id() != manifest.id())
+        {
+            self.control.remove(&other.id()).await?;
         }
-        self.control.deploy(&bundle, Origin::Folder).await?;
+        self.control.deploy(&Caller::OPERATOR, &bundle, Origin::Folder).await?;
         Ok(())
     }
 

@@ -9,15 +9,19 @@ use tokio::sync::oneshot;
 
 use super::{Control, Held, canary};
 use crate::table::Release;
-use crate::{Bundle, Problem, Version};
+use crate::{AppId, Bundle, Caller, Problem, Version};
 
 impl Control {
     /// The caller holds `changing`. After an error, nothing has changed.
-    pub(super) async fn settle(self: &Arc<Self>, mut held: Held) -> Result<(), Problem> {
+    pub(super) async fn settle(
+        self: &Arc<Self>,
+        mut held: Held,
+        storage: Option<u64>,
+    ) -> Result<(), Problem> {
+        let id = held.id();
         let (live, canary) =
             (self.version(&held, Status::Live).await?, self.version(&held, Status::Canary).await?);
-        let (number, live) =
-            live.ok_or_else(|| Problem::new(format!("{:?} has no live version", held.record.name)))?;
+        let (number, live) = live.ok_or_else(|| Problem::new(format!("{id} has no live version")))?;
         held.built = [(number, live.clone())].into_iter().chain(canary.clone()).collect();
         let mut release = Release::new(live.clone(), held.rank);
         let mut news = format!("version {number} is live");
@@ -26,32 +30,25 @@ impl Control {
                 return Err(Problem::new("a canary gets from 1 to 99 percent")
                     .remedy("for all traffic, deploy without --canary"));
             }
-            if (&canary.manifest.hosts, &canary.manifest.mount)
-                != (&live.manifest.hosts, &live.manifest.mount)
-            {
-                let problem =
-                    Problem::new("a canary must have the same `hosts` and `mount` as the live version");
-                return Err(problem.remedy("change those in a deploy of their own"));
-            }
             let sticky = options.sticky.as_deref().map(str::parse).transpose()?;
             let (chain, verdict) =
                 canary::split(live.chain.clone(), canary.chain.clone(), options.percent, sticky, number);
-            release.chain = chain;
+            (release.chain, release.canary) = (chain, Some(canary));
             news += &format!(", and version {number} gets {}% as a canary", options.percent);
-            tokio::spawn(judge(Arc::downgrade(self), held.record.name.clone(), number, verdict));
+            tokio::spawn(judge(Arc::downgrade(self), id.clone(), number, verdict));
         }
 
-        let mut table = self.host.table.lock().await;
-        let next = table.with(&self.host.stage, release)?;
+        let mut draft = self.host.draft().await;
+        draft.table.set(&self.host.stage, release)?;
         // A restart changes no record, and so needs no room on the disk.
-        if self.held(&held.record.name).ok().is_none_or(|stored| stored.record != held.record) {
-            self.store.save(held.record.clone()).await?;
+        if self.held(&id).ok().is_none_or(|stored| stored.record != held.record) {
+            self.store.save(held.record.clone(), storage).await?;
         }
-        held.log.announce(&news);
+        held.ledger.log.announce(&news);
         held.error = None;
-        self.apps.lock().insert(held.record.name.clone(), held);
-        self.host.publish(&mut table, next);
-        self.collect();
+        self.apps.lock().insert(id, held);
+        draft.publish();
+        self.changes.send_replace(());
         Ok(())
     }
 
@@ -65,15 +62,23 @@ impl Control {
         if let Some(built) = held.built.get(&stored.number) {
             return Ok(Some((stored.number, built.clone())));
         }
-        let bundle = Bundle::fetch(&self.store, &stored.files).await?;
-        Ok(Some((stored.number, self.host.build(bundle.manifest().await?, &bundle, held.log.clone()).await?)))
+        let bundle =
+            Bundle::fetch(&self.store, &stored.files, &Caller::OPERATOR, &held.ledger.account).await?;
+        let mut manifest = bundle.manifest().await?;
+        manifest.tenant.clone_from(&held.record.tenant);
+        let terms = self.host.table.load().tenant(&manifest.tenant)?.terms.clone();
+        let (terms, files) = ((!stored.is_trusted).then_some(&*terms), bundle.kept_in(&self.store));
+        Ok(Some((
+            stored.number,
+            Version::build(&self.host.stage, &held.ledger, terms, manifest, &files).await?,
+        )))
     }
 }
 
 /// Boxed, because it and `settle` call each other.
 fn judge(
     control: Weak<Control>,
-    name: String,
+    name: AppId,
     number: u32,
     verdict: oneshot::Receiver<String>,
 ) -> BoxFuture<'static, Option<()>> {

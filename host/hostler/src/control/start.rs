@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Control, Held, Origin};
-use crate::{Bundle, Problem};
+use crate::{AppId, Bundle, Caller, Problem};
 
 impl Control {
     /// Serves every deployed app, and then each of `named` that has never been deployed. A deployed app that cannot be
@@ -13,11 +13,11 @@ impl Control {
         let (mut names, mut folders) = (BTreeSet::new(), Vec::new());
         for bundle in named {
             let manifest = bundle.manifest().await?;
-            let name = manifest.name;
+            let name = manifest.id();
             if !names.insert(name.clone()) {
                 return Err(manifest
                     .place
-                    .problem(format!("two apps are named {name:?}"))
+                    .problem(format!("two apps are named {:?}", name.name))
                     .remedy("rename one"));
             }
             match self.held(&name).ok().filter(|held| held.record.is_deployed) {
@@ -33,38 +33,42 @@ impl Control {
         let stored: Vec<Held> = self.apps.lock().values().cloned().collect();
         let mut ranks = BTreeSet::new();
         for held in stored {
-            match (held.record.is_deployed, names.contains(&held.record.name)) {
-                (true, _) => self.revive(held).await,
+            match (held.record.is_deployed, names.contains(&held.id())) {
+                (true, _) => self.revive(&held.id()).await,
                 (false, true) => _ = ranks.insert(held.rank),
-                (false, false) => self.remove(&held.record.name).await?,
+                (false, false) => self.remove(&held.id()).await?,
             }
         }
         // The named apps keep their places among the deployed ones, so a restart does not change who gets unclaimed
         // hosts. Among themselves they are in the order of the command line.
         for (name, bundle) in folders {
-            let rank = ranks.pop_first().unwrap_or_else(|| self.ticket());
-            let blank = || Held::new(hostler_store::App::new("default", &name), rank);
+            let (rank, tenant) = (
+                ranks.pop_first().unwrap_or_else(|| self.host.next_rank()),
+                self.tenant(&name.tenant).await?,
+            );
+            let blank =
+                || Held::new(hostler_store::App::new(&name.tenant, &name.name), rank, &tenant.account);
             self.apps.lock().entry(name.clone()).or_insert_with(blank).rank = rank;
-            self.deploy(bundle, Origin::Folder).await?;
+            self.deploy(&Caller::OPERATOR, bundle, Origin::Folder).await?;
         }
         Ok(())
     }
 
-    async fn revive(self: &Arc<Self>, mut held: Held) {
+    pub(super) async fn revive(self: &Arc<Self>, name: &AppId) {
         let _turn = self.changing.lock().await;
-        let name = held.record.name.clone();
-        let mut outcome = self.settle(held.clone()).await;
+        let Ok(mut held) = self.held(name) else { return };
+        let mut outcome = self.settle(held.clone(), None).await;
         if outcome.is_err()
             && held.record.canary.is_some()
             && held.record.roll_back("it could not be started again")
         {
-            outcome = self.settle(held).await;
+            outcome = self.settle(held, None).await;
         }
         if let Err(problem) = outcome {
             tracing::error!(
                 "app={name} is stored and cannot be served; deploy it again or remove it\n{problem}"
             );
-            self.apps.lock().entry(name).and_modify(|held| held.error = Some(problem.to_string()));
+            self.apps.lock().entry(name.clone()).and_modify(|held| held.error = Some(problem.to_string()));
         }
     }
 }

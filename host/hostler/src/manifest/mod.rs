@@ -1,6 +1,6 @@
 //! An app's manifest: read with all that it includes, checked, and flattened to a list of routes.
 
-mod names;
+pub(crate) mod names;
 pub(crate) mod parts;
 mod routes;
 pub(crate) mod schema;
@@ -11,11 +11,11 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use hostler_sandbox::Settings;
 
-pub use self::parts::{Component, Layer, Target};
+pub use self::parts::{Component, Kind, Layer, Target};
 pub use self::routes::Route;
 use crate::files::MANIFEST;
 use crate::problem::{Place, Text};
-use crate::{Files, Problem};
+use crate::{AppId, Files, Problem, tenants};
 
 /// Room for tens of thousands of routes.
 pub(crate) const MAX_MANIFEST: ByteSize = ByteSize::mib(4);
@@ -28,6 +28,8 @@ pub struct Manifest {
     pub hosts: Vec<String>,
     /// With no slash at its end.
     pub mount: Option<String>,
+    /// Reachable only through the library.
+    pub private: bool,
     pub config: Settings,
     pub layers: Vec<Arc<Layer>>,
     pub components: BTreeMap<String, Component>,
@@ -36,6 +38,8 @@ pub struct Manifest {
     pub method_not_allowed: Option<Target>,
     /// The paths of the manifest files, this one first.
     pub sources: Vec<String>,
+    /// Of all those files.
+    bytes: usize,
     pub(crate) place: Place,
 }
 
@@ -50,7 +54,11 @@ impl Manifest {
 
         let schema::Root { components, routes, groups, include, .. } = root;
         let group = schema::Group { components, routes, groups, include, ..Default::default() };
-        let routes::Flat { components, routes, sources } = routes::flatten(files, &text, group)?;
+        let routes::Flat { components, routes, sources, bytes } = routes::flatten(files, &text, group)?;
+        if root.private && (!root.hosts.is_empty() || root.mount.is_some()) {
+            let problem = text.at(root.name.span()).problem("a private app answers at no host");
+            return Err(problem.remedy("remove `private`, or `hosts` and `mount`"));
+        }
         if let Some(extra) = root.hosts.get(MAX_HOSTS) {
             return Err(text
                 .at(extra.span())
@@ -61,13 +69,14 @@ impl Manifest {
         Ok(Self {
             place: text.at(root.name.span()),
             name: names::label(&text, &root.name)?,
-            tenant: root.tenant.map_or(Ok("default".into()), |tenant| names::label(&text, &tenant))?,
+            tenant: root.tenant.map_or(Ok(tenants::DEFAULT.into()), |tenant| names::label(&text, &tenant))?,
             hosts: root.hosts.iter().map(|host| names::host(&text, host)).collect::<Result<_, _>>()?,
             mount: root
                 .mount
                 .map(|mount| names::mount(&text, &mount))
                 .transpose()?
                 .filter(|mount| !mount.is_empty()),
+            private: root.private,
             config: parts::config(&text, root.config)?,
             layers: parts::layers(&text, root.layers)?,
             not_found: root.not_found.map(component),
@@ -75,6 +84,30 @@ impl Manifest {
             components,
             routes,
             sources,
+            bytes,
         })
+    }
+
+    pub fn id(&self) -> AppId {
+        AppId::new(&self.tenant, &self.name)
+    }
+
+    /// Every use of a handler or a layer.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &Target> {
+        let layers = self
+            .layers
+            .iter()
+            .chain(self.routes.iter().flat_map(|route| &route.layers))
+            .map(|layer| &**layer);
+        layers
+            .chain(self.routes.iter().map(|route| &route.target))
+            .chain(&self.not_found)
+            .chain(&self.method_not_allowed)
+    }
+
+    /// About how much memory its text, its router and its chains take.
+    pub(crate) fn footprint(&self) -> u64 {
+        let segments: usize = self.routes.iter().map(|route| route.path.matches('/').count()).sum();
+        (8 * self.bytes + 512 * (self.targets().count() + segments) + 4096 * self.components.len()) as u64
     }
 }

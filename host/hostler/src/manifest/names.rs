@@ -9,6 +9,9 @@ use super::schema::Word;
 use crate::Problem;
 use crate::problem::Text;
 
+const LABEL: &str =
+    "it becomes part of a host name, so use up to 63 letters, digits, underscores and inner hyphens";
+
 fn is_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
@@ -21,11 +24,20 @@ fn refuse(text: &Arc<Text>, word: &Word, what: &str, remedy: &str) -> Problem {
 
 /// The name of an app or a tenant.
 pub fn label(text: &Arc<Text>, word: &Word) -> Result<String, Problem> {
-    let remedy =
-        "it becomes part of a host name, so use up to 63 letters, digits, underscores and inner hyphens";
     is_label(word.get_ref())
         .then(|| word.get_ref().to_ascii_lowercase())
-        .ok_or_else(|| refuse(text, word, "a valid name", remedy))
+        .ok_or_else(|| refuse(text, word, "a valid name", LABEL))
+}
+
+/// The same, from a command or a request.
+pub fn given(name: &str) -> Result<String, Problem> {
+    let refusal = || Problem::new(format!("{name:?} is not a valid name")).remedy(LABEL);
+    is_label(name).then(|| name.to_ascii_lowercase()).ok_or_else(refusal)
+}
+
+/// The name that tenants' apps answer under.
+pub fn domain(name: &str) -> Option<String> {
+    name.split('.').all(is_label).then(|| name.to_ascii_lowercase())
 }
 
 pub fn host(text: &Arc<Text>, word: &Word) -> Result<String, Problem> {

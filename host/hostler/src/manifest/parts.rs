@@ -60,10 +60,10 @@ pub(crate) fn components(
                 .problem(format!("an app may have {MAX_COMPONENTS} components"))
                 .remedy("split the app"));
         }
-        if name.is_empty() || name.chars().any(|c| c.is_control() || c.is_whitespace()) {
+        if !(1..=128).contains(&name.len()) || name.chars().any(|c| c.is_control() || c.is_whitespace()) {
             return Err(place
                 .problem(format!("{name:?} is not a component name"))
-                .remedy("write it without spaces"));
+                .remedy("write up to 128 bytes, without spaces"));
         }
         let reuse_place = component.reuse.as_ref().map_or(place.clone(), |reuse| text.at(reuse.span()));
         let env = Arc::new(
@@ -93,10 +93,18 @@ pub(crate) fn join(folder: &str, path: &str) -> String {
 /// A handler or a layer, by name.
 pub struct Target {
     pub name: String,
-    /// It is one of the program's own, and not a component.
-    pub is_native: bool,
+    pub kind: Kind,
     pub settings: Settings,
     pub(crate) place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Component,
+    /// One of Hostler's own.
+    Builtin,
+    /// One of the embedding program's.
+    Native,
 }
 
 pub type Layer = Target;
@@ -104,13 +112,13 @@ pub type Layer = Target;
 impl Target {
     pub(crate) fn component(text: &Arc<Text>, name: Word, with: Table) -> Self {
         let settings = Arc::new(with.into_iter().map(|(key, value)| (key, plain(value))).collect());
-        Self { place: text.at(name.span()), name: name.into_inner(), is_native: false, settings }
+        Self { place: text.at(name.span()), name: name.into_inner(), kind: Kind::Component, settings }
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name, if self.is_native { " (native)" } else { "" })
+        write!(f, "{}{}", self.name, ["", " (built in)", " (native)"][self.kind as usize])
     }
 }
 
@@ -127,20 +135,19 @@ pub(crate) fn layers(text: &Arc<Text>, written: schema::Layers) -> Result<Vec<Ar
             return Err(text.at(span).problem(format!("a list may have {MAX_LAYERS} layers")));
         }
         let mut table = layer.into_inner();
-        let (name, is_native, with) = match (table.remove("component"), table.remove("use")) {
+        let (name, kind, with) = match (table.remove("component"), table.remove("use")) {
             (Some(Value::String(name)), None) => match table.remove("with") {
-                None => (name, false, Table::new()),
-                Some(Value::Table(with)) => (name, false, with),
+                None => (name, Kind::Component, Table::new()),
+                Some(Value::Table(with)) => (name, Kind::Component, with),
                 Some(_) => return Err(refuse("`with` is not a table".into())),
             },
-            (None, Some(Value::String(name))) => (name, true, std::mem::take(&mut table)),
+            (None, Some(Value::String(name))) => (name, Kind::Native, std::mem::take(&mut table)),
             _ => return Err(refuse("a layer needs a name under one of `component` and `use`".into())),
         };
         if let Some(key) = table.keys().next() {
             return Err(refuse(format!("a component layer has no key `{key}`")));
         }
-        layers
-            .push(Arc::new(Target { is_native, ..Target::component(text, Spanned::new(span, name), with) }));
+        layers.push(Arc::new(Target { kind, ..Target::component(text, Spanned::new(span, name), with) }));
     }
     Ok(layers)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::Method;
 
-use super::parts::{self, Component, Layer, MAX_LAYERS, Target};
+use super::parts::{self, Component, Kind, Layer, MAX_LAYERS, Target};
 use super::{MAX_MANIFEST, names, schema};
 use crate::files::MANIFEST;
 use crate::problem::{Place, Text};
@@ -33,6 +33,7 @@ pub struct Flat {
     pub components: BTreeMap<String, Component>,
     pub routes: Vec<Route>,
     pub sources: Vec<String>,
+    pub bytes: usize,
 }
 
 #[derive(Clone)]
@@ -49,13 +50,17 @@ struct Reader<'a> {
     files: &'a dyn Files,
     flat: Flat,
     includes: usize,
-    bytes: usize,
     segments: usize,
 }
 
 pub fn flatten(files: &dyn Files, text: &Arc<Text>, group: schema::Group) -> Result<Flat, Problem> {
-    let flat = Flat { components: BTreeMap::new(), routes: Vec::new(), sources: vec![MANIFEST.into()] };
-    let mut reader = Reader { files, flat, includes: 0, segments: 0, bytes: text.content.len() };
+    let flat = Flat {
+        components: BTreeMap::new(),
+        routes: Vec::new(),
+        sources: vec![MANIFEST.into()],
+        bytes: text.content.len(),
+    };
+    let mut reader = Reader { files, flat, includes: 0, segments: 0 };
     let (folder, prefix, layers) = Default::default();
     reader
         .group(group, Scope { text: text.clone(), folder, prefix, layers, trail: vec![MANIFEST.into()] })?;
@@ -98,8 +103,8 @@ impl Reader<'_> {
             place.problem(format!("cannot read {name}: {error}")).remedy("the path is relative to this file")
         })?;
         self.includes += 1;
-        self.bytes += bytes.len();
-        if self.includes > MAX_INCLUDES || self.bytes as u64 > MAX_MANIFEST.as_u64() {
+        self.flat.bytes += bytes.len();
+        if self.includes > MAX_INCLUDES || self.flat.bytes as u64 > MAX_MANIFEST.as_u64() {
             return Err(place
                 .problem(format!("a manifest may include {MAX_INCLUDES} files, of {MAX_MANIFEST} in all")));
         }
@@ -162,16 +167,16 @@ impl Scope {
             methods.sort_by(|a: &Method, b| a.as_str().cmp(b.as_str()));
             methods.dedup();
         }
-        let target = match (route.handler, route.service) {
-            (Some(name), None) => Target::component(&self.text, name, route.with),
-            (None, Some(name)) => {
-                Target { is_native: true, ..Target::component(&self.text, name, route.with) }
-            }
+        let (name, kind) = match (route.handler, route.service, route.builtin) {
+            (Some(name), None, None) => (name, Kind::Component),
+            (None, Some(name), None) => (name, Kind::Native),
+            (None, None, Some(name)) => (name, Kind::Builtin),
             _ => {
-                let problem = place.problem("a route needs one of `handler` and `service`");
+                let problem = place.problem("a route needs one of `handler`, `builtin` and `service`");
                 return Err(problem.remedy(r#"handler = "name" names one of the [components]"#));
             }
         };
+        let target = Target { kind, ..Target::component(&self.text, name, route.with) };
         Ok(Route { path: path.into(), methods, target, layers: self.wrap(route.layers)?, patterns, place })
     }
 }

@@ -20,6 +20,8 @@ pub struct Root {
     pub hosts: Vec<Word>,
     pub mount: Option<Word>,
     #[serde(default)]
+    pub private: bool,
+    #[serde(default)]
     pub layers: Layers,
     pub not_found: Option<Word>,
     pub method_not_allowed: Option<Word>,
@@ -66,6 +68,7 @@ pub struct Route {
     pub methods: Option<Spanned<Vec<Word>>>,
     pub handler: Option<Word>,
     pub service: Option<Word>,
+    pub builtin: Option<Word>,
     #[serde(default)]
     pub with: Table,
     #[serde(default)]

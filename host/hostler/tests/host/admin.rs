@@ -34,10 +34,7 @@ async fn remote_admin_needs_tls_and_a_token_that_is_stored_hashed_and_can_be_rev
     let mut host = Host::start_in(scratch.clone(), &[], "admin = '127.0.0.1:0'").await;
     let url = host.says().await.strip_prefix("admin API on ").unwrap().to_owned();
     let remote = async |url: &str, token: &str, command: &[&str]| {
-        let mut hostler = hostler();
-        hostler.args(command).args(["--server", url, "--ca", ".hostler/ca.pem"]).env("HOSTLER_TOKEN", token);
-        let output = hostler.current_dir(scratch.path("")).output().await.unwrap();
-        if output.status.success() { "ok".into() } else { String::from_utf8(output.stderr).unwrap() }
+        scratch.run_remote(url, token, command).await.map_or_else(|error| error, |_| "ok".into())
     };
     scratch.version("app", 1, "");
     let token = host.run(&["tokens", "create", "ci"]).await.trim().to_owned();

@@ -3,6 +3,7 @@
 use std::process::Stdio;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Child;
 
 use crate::support::{Host, Scratch, guests, hostler};
 
@@ -38,27 +39,58 @@ async fn bench_serves_the_workloads() {
     }
 }
 
+/// An example that is a program of its own, and its address.
+async fn program(name: &str, scratch: &Scratch) -> (Child, String) {
+    // `cargo test` builds examples next to the binary.
+    let program = std::path::Path::new(env!("CARGO_BIN_EXE_hostler")).with_file_name("examples").join(name);
+    let mut command = tokio::process::Command::new(program);
+    command.arg("127.0.0.1:0").current_dir(scratch.path("")).stdout(Stdio::piped()).kill_on_drop(true);
+    let mut child = command.spawn().unwrap();
+    let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    (child, line.rsplit('/').next().unwrap().into())
+}
+
+async fn ask(address: &str, request: &str, field: &str, body: &[u8]) -> String {
+    let mut io = tokio::net::TcpStream::connect(address).await.unwrap();
+    let head = format!("{request} HTTP/1.0\r\n{field}\r\ncontent-length: {}\r\n\r\n", body.len());
+    io.write_all(&[head.as_bytes(), body].concat()).await.unwrap();
+    let mut reply = String::new();
+    io.read_to_string(&mut reply).await.unwrap();
+    reply
+}
+
 #[tokio::test]
 async fn embed_mounts_native_code_beside_wasm() {
     built("hello").await;
     let scratch = Scratch::new();
-    // `cargo test` builds examples next to the binary.
-    let program = std::path::Path::new(env!("CARGO_BIN_EXE_hostler")).with_file_name("examples/embed");
-    let mut command = tokio::process::Command::new(program);
-    let mut child = command
-        .arg("127.0.0.1:0")
-        .current_dir(scratch.path(""))
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap();
-    let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
-    for (path, body) in [("/", "Hello from an embedded host!"), ("/native/sum/2/3", "5")] {
-        let mut io = tokio::net::TcpStream::connect(line.rsplit('/').next().unwrap()).await.unwrap();
-        io.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
-        let mut reply = String::new();
-        io.read_to_string(&mut reply).await.unwrap();
+    let (_child, address) = program("embed", &scratch).await;
+    for (request, body) in [("GET /", "Hello from an embedded host!"), ("GET /native/sum/2/3", "5")] {
+        let reply = ask(&address, request, "accept: */*", b"").await;
         assert!(reply.contains("x-greeted-by: wasm") && reply.contains("x-embedded: yes"), "{reply}");
         assert!(reply.trim_end().ends_with(body), "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn saas_takes_a_plugin_from_upload_to_call_and_keeps_it_private() {
+    let (scratch, acme) = (Scratch::new(), "x-api-key: acme-key");
+    let (mut child, address) = program("saas", &scratch).await;
+    let refusal = ask(&address, "PUT /plugins/mine", acme, b"no wasm").await;
+    assert!(refusal.contains(" 422 ") && refusal.contains("not a WebAssembly file"), "{refusal}");
+    let wasm = std::fs::read(guests::wasm("probe")).unwrap();
+    assert!(ask(&address, "PUT /plugins/mine", acme, &wasm).await.ends_with("mine is ready\n"));
+    child.kill().await.unwrap();
+
+    let (_child, address) = program("saas", &scratch).await;
+    let reply = ask(&address, "GET /plugins/mine/inspect?a=1", acme, b"").await;
+    assert!(reply.contains("x-powered-by: saas") && reply.contains("target=/inspect?a=1"), "{reply}");
+    assert!(!reply.contains("acme-key"), "{reply}");
+    for (request, field, status) in [
+        ("GET /plugins/mine/spin", acme, " 504 "),
+        ("GET /plugins/mine/allocate/100", acme, " 500 "),
+        ("GET /plugins/mine/count", "x-api-key: globex-key", " 404 "),
+        ("GET /count", "host: mine.acme.localhost", " 404 "),
+    ] {
+        assert!(ask(&address, request, field, b"").await.contains(status), "{request} {field}");
     }
 }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod bodies;
+mod budgets;
 mod canary;
 mod chains;
 mod cli;
@@ -18,4 +19,6 @@ mod pool;
 mod reload;
 mod routing;
 mod support;
+mod tenants;
 mod tls;
+mod unloading;

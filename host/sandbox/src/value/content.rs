@@ -8,27 +8,35 @@ use wasmtime::component::Resource;
 use wasmtime::{Result, ensure, format_err};
 
 use super::{convert, wit};
+use crate::memory::Footprint;
 use crate::state::State;
 
 /// Bodies that one call may hold at once.
 const MAX_CONTENTS: usize = 256;
+/// Past this many, each is charged the most that its small chunks and its trailers can take.
+const FREE_CONTENTS: usize = 2;
+const CONTENT: usize = 256 * 1024;
 
 pub struct Content {
     body: Body,
     /// Taken off the end of `body` by reading.
     trailers: Option<Box<HeaderMap>>,
+    _footprint: Option<Footprint>,
 }
 
 impl State {
     pub(super) fn hold(&mut self, body: Body) -> Result<Resource<Content>> {
         let handle = self.new_handle()?;
         let limit = self.memory.limit;
-        let contents = &mut self.request()?.handles.contents;
+        let current = self.request()?;
+        let contents = &mut current.handles.contents;
         ensure!(contents.len() < MAX_CONTENTS, "it holds over {MAX_CONTENTS} bodies at once");
         // The newest is not counted, so that a reply larger than a middleware's memory still passes through it.
         let held: usize = contents.iter().map(|(_, content)| content.body.buffered()).sum();
         ensure!(held <= limit, "the bodies that it holds are over its limits.memory");
-        contents.push((handle, Content { body, trailers: None }));
+        let footprint =
+            (contents.len() >= FREE_CONTENTS).then(|| Footprint::new(&current.call.site.guest.app, CONTENT));
+        contents.push((handle, Content { body, trailers: None, _footprint: footprint.transpose()? }));
         Ok(Resource::new_own(handle))
     }
 
@@ -73,7 +81,7 @@ impl wit::Host for State {}
 impl wit::HostContent for State {
     fn from_bytes(&mut self, data: Vec<u8>, trailers: wit::Headers) -> Result<Resource<Content>> {
         let trailers = convert::headers(trailers).map_err(|failure| format_err!("{}", failure.detail))?;
-        self.hold(Body::with_trailers(data.into(), trailers))
+        self.hold(Body::with_trailers(self.memory.adopt(data)?, trailers))
     }
 
     fn length(&mut self, handle: Resource<Content>) -> Result<Option<u64>> {

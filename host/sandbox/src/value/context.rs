@@ -53,7 +53,7 @@ impl context::Host for State {
     }
 
     fn config(&mut self, key: String) -> Result<Option<String>> {
-        Ok(self.config.get(&key).cloned())
+        Ok(self.app().config.get(&key).cloned())
     }
 
     fn setting(&mut self, key: String) -> Result<Option<String>> {

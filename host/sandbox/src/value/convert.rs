@@ -117,7 +117,7 @@ pub fn wit_scheme(uri: &Uri) -> wit::Scheme {
 fn body(body: wit::Body, state: &mut State) -> Result<Body, Failure> {
     match body {
         wit::Body::Empty => Ok(Body::empty()),
-        wit::Body::Bytes(bytes) => Ok(bytes.into()),
+        wit::Body::Bytes(bytes) => state.memory.adopt(bytes).map(Body::from),
         wit::Body::Held(handle) => {
             state.release(&handle).ok_or_else(|| invalid("its body belongs to an earlier request"))
         }

@@ -79,7 +79,7 @@ impl streaming::HostWriter for State {
         else {
             return Ok(Err(wit::Error::Closed));
         };
-        let mut chunk = Bytes::from(chunk);
+        let Ok(mut chunk) = self.memory.adopt(chunk) else { return Ok(Err(wit::Error::Unavailable)) };
         while !chunk.is_empty() {
             if sender.send(Some(Frame::data(chunk.split_to(chunk.len().min(CHUNK))))).await.is_err() {
                 return Ok(Err(wit::Error::Closed));

@@ -20,10 +20,10 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     for version in ["0.2.0-draft", "0.2.0-rc.1"] {
         let mut store = linker.instance(&format!("wasi:config/store@{version}"))?;
         store.func_wrap("get", |store: StoreContextMut<State>, (key,): (String,)| {
-            Ok((Ok::<_, Error>(store.data().config.get(&key).cloned()),))
+            Ok((Ok::<_, Error>(store.data().app().config.get(&key).cloned()),))
         })?;
         store.func_wrap("get-all", |store: StoreContextMut<State>, (): ()| {
-            Ok((Ok::<_, Error>(Vec::from_iter((*store.data().config).clone())),))
+            Ok((Ok::<_, Error>(Vec::from_iter((*store.data().app().config).clone())),))
         })?;
     }
     Ok(())

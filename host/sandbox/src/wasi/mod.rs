@@ -1,5 +1,6 @@
 //! Unmodified `wasi:http` guests, and the WASI that every guest may import.
 
+pub mod audit;
 pub mod concurrent;
 mod config;
 pub mod message;
@@ -28,6 +29,7 @@ pub fn link(linker: &mut Linker<State>, is_concurrent: bool) -> wasmtime::Result
 /// A guest may be this many chunks of this size ahead of its client.
 const CHUNKS_AHEAD: usize = 16;
 const CHUNK: usize = 128 * 1024;
+const BODY_BUFFER: usize = CHUNKS_AHEAD * CHUNK;
 
 type Completion = Box<dyn Future<Output = Result<(), Error>> + Send>;
 

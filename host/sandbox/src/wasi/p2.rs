@@ -3,14 +3,16 @@
 use std::sync::{Arc, OnceLock};
 
 use hostler_core::Request;
+use http_body_util::BodyExt;
 use wasmtime::Store;
 use wasmtime::component::{Resource, ResourceTable, TypedFunc};
 use wasmtime_wasi_http::WasiHttpView;
 use wasmtime_wasi_http::p2::bindings::http::types::{IncomingRequest, ResponseOutparam, Scheme};
 use wasmtime_wasi_http::p2::body::{HostOutgoingBody, StreamContext};
 
-use super::message;
+use super::{BODY_BUFFER, message};
 use crate::call::{Call, Outcome};
+use crate::memory::Footprint;
 use crate::state::State;
 
 pub type Export = TypedFunc<(Resource<IncomingRequest>, Resource<ResponseOutparam>), ()>;
@@ -21,6 +23,11 @@ pub async fn call(
     call: &Arc<Call>,
     request: &mut Request,
 ) -> wasmtime::Result<Outcome> {
+    // What the guest has written can stay in the body after the call, for as long as its client takes.
+    let buffer = match Footprint::new(&call.site.guest.app, BODY_BUFFER) {
+        Ok(buffer) => buffer,
+        Err(failure) => return Ok(Err(failure)),
+    };
     let (request, extensions, _loan) = message::lend(request);
     let state = store.data_mut();
     state.begin(call, extensions);
@@ -32,7 +39,12 @@ pub async fn call(
     let (weak, refusal) = (Arc::downgrade(call), refused.clone());
     let out = state.http().new_response_outparam_from_callback(move |response| {
         let Some(call) = weak.upgrade() else { return };
+        let keep = move |frame| {
+            let _held = &buffer;
+            frame
+        };
         if let Err(failure) = response
+            .map(|response| response.map(|body| body.map_frame(keep)))
             .map_err(message::refusal)
             .and_then(message::response)
             .and_then(|head| call.send_head(head))

@@ -63,7 +63,16 @@ impl Scratch {
 
     /// Runs a command here to its end, and returns its stdout, or its stderr if it fails.
     pub async fn run(&self, arguments: &[&str]) -> Result<String, String> {
-        let output = hostler().args(arguments).current_dir(self.path("")).output().await.unwrap();
+        self.finish(hostler().args(arguments)).await
+    }
+
+    pub async fn run_remote(&self, url: &str, token: &str, arguments: &[&str]) -> Result<String, String> {
+        let server = ["--server", url, "--ca", ".hostler/ca.pem"];
+        self.finish(hostler().args(arguments).args(server).env("HOSTLER_TOKEN", token)).await
+    }
+
+    async fn finish(&self, command: &mut Command) -> Result<String, String> {
+        let output = command.current_dir(self.path("")).output().await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         assert!(matches!(output.status.code(), Some(0..=2)), "{}: {}", output.status, text(output.stderr));
         if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
