@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -44,6 +45,15 @@ pub fn two_cores() -> Result<(u32, u32)> {
     let cores = list.split([',', '-']).map(str::parse).collect::<Result<Vec<u32>, _>>()?;
     ensure!(cores.len() > 1, "the server and the load need a core each, but only core {list} is allowed");
     Ok((cores[0], cores[cores.len() - 1]))
+}
+
+/// Confines every thread of a process to these cores.
+pub fn pin(pid: u32, cores: &[u32]) -> Result<()> {
+    let cores: Vec<_> = cores.iter().map(u32::to_string).collect();
+    let pinned = Command::new("taskset").args(["-acp", &cores.join(","), &pid.to_string()]).output();
+    let pinned = pinned.context("cannot run taskset; install util-linux")?;
+    ensure!(pinned.status.success(), "{}", String::from_utf8_lossy(&pinned.stderr));
+    Ok(())
 }
 
 pub fn model() -> Option<String> {

@@ -1,4 +1,4 @@
-//! Measures the CPU that Hostler and its peers spend on a request, and Hostler's memory and deploys.
+//! Measures the CPU that Hostler and its peers spend on a request, and Hostler's memory, deploys and tenants.
 //! `benches/README.md` gives the method.
 
 mod bare;
@@ -22,11 +22,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::report::Report;
 use crate::rig::Rig;
+use crate::trials::SharedFleet;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Compares the CPU that Hostler and its peers spend on a request, and measures Hostler's memory and deploys
+/// Compares the CPU that Hostler and its peers spend on a request, and measures Hostler's memory, deploys and tenants
 #[derive(Parser)]
 #[command(bin_name = "benches/run", args_conflicts_with_subcommands = true)]
 struct Cli {
@@ -91,8 +92,9 @@ async fn compare(cli: Cli) -> Result<ExitCode> {
     if !chosen.trials.is_empty() {
         report.begin_trials(&cli.plan);
     }
+    let mut fleet = SharedFleet::default();
     for trial in chosen.trials {
-        report.add_trial(trial, trial.run(&rig, &cli.plan).await);
+        report.add_trial(trial, trial.run(&rig, &cli.plan, &mut fleet).await);
     }
     Ok(report.finish())
 }

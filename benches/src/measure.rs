@@ -9,6 +9,7 @@ use crate::cpu::Snapshot;
 use crate::load::{self, Load, Tally};
 use crate::rig::Rig;
 use crate::servers::{Process, Server};
+use crate::trials::FULL_SIZE;
 
 /// Nothing here compiles at run time, so this only has to fill pools and fault pages in.
 const WARM_UP: Duration = Duration::from_millis(300);
@@ -18,9 +19,12 @@ pub struct Plan {
     /// How many times each server is measured in each case
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=1000))]
     pub rounds: u64,
-    /// How long one measurement lasts; `deploy latency` takes at least 5
+    /// How long one measurement lasts; the `latency` cases take at least 5
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=3600))]
     pub seconds: u64,
+    /// How many apps the `apps` cases deploy; with fewer, their targets are not judged
+    #[arg(long, default_value_t = FULL_SIZE, value_parser = clap::value_parser!(u32).range(2..=1_000_000))]
+    pub apps: u32,
 }
 
 pub struct Run {
@@ -31,6 +35,16 @@ pub struct Run {
 impl Run {
     pub fn micros_per_request(&self) -> f64 {
         self.cpu.as_secs_f64() * 1e6 / self.tally.requests as f64
+    }
+
+    /// Requests per second.
+    pub fn rate(&self) -> f64 {
+        self.tally.requests as f64 / self.tally.elapsed.as_secs_f64()
+    }
+
+    /// The part of its core that the server used.
+    pub fn busy(&self) -> f64 {
+        self.cpu.div_duration_f64(self.tally.elapsed)
     }
 }
 
@@ -62,7 +76,8 @@ pub async fn case(case: &Case, rig: &Rig, plan: &Plan) -> Vec<(Server, Outcome)>
         for (index, process) in &mut running {
             let (_, outcome) = &mut outcomes[*index];
             let Outcome::Measured(runs) = outcome else { continue };
-            match run(process, case, rig, Duration::from_secs(plan.seconds)).await {
+            let load = load_on(process, case, Duration::from_secs(plan.seconds));
+            match run(process, load, &[], rig).await {
                 Ok(run) => runs.push(run),
                 Err(error) => *outcome = Outcome::Broken(error),
             }
@@ -79,9 +94,9 @@ async fn prepare(server: Server, case: &Case, rig: &Rig) -> Result<Option<Proces
     Ok(Some(process))
 }
 
-async fn run(process: &mut Process, case: &Case, rig: &Rig, duration: Duration) -> Result<Run> {
+pub async fn run(process: &mut Process, load: Load, hosts: &[String], rig: &Rig) -> Result<Run> {
     let before = Snapshot::take(process.pid())?;
-    let tally = load::apply(load_on(process, case, duration), rig).await;
+    let tally = load::apply(load, hosts, rig).await;
     // A crash explains more than the error that it causes in the load generator.
     process.ensure_alive()?;
     let tally = tally?;

@@ -73,7 +73,10 @@ impl Report {
                 self.problems
                     .extend(cause.map(|cause| format!("{trial}: {failures} requests failed: {cause}")));
                 let result = format!("{median:.2}{unit} ({min:.2}–{max:.2})");
-                ((conclusive && failures == 0).then_some(median < bound), [result, details, count(failures)])
+                (
+                    (conclusive && failures == 0).then(|| bound.admits(median)),
+                    [result, details, count(failures)],
+                )
             }
             Err(error) => {
                 self.problems.push(format!("{trial}: {error:#}"));
@@ -81,9 +84,7 @@ impl Report {
             }
         };
         let verdict = self.judge(met);
-        println!(
-            "| {trial} | {figure} | {result} | under {bound}{unit}: {verdict} | {details} | {failures} |"
-        );
+        println!("| {trial} | {figure} | {result} | {bound}{unit}: {verdict} | {details} | {failures} |");
     }
 
     /// Fails on a failed request or server. A missed target is a result, so it does not.
@@ -131,8 +132,7 @@ fn figures(outcome: &Outcome) -> [String; 4] {
     };
     let spread = |figure: fn(&Run) -> f64| Spread::of(runs.iter().map(figure)).expect("a case has a round");
     let cpu = spread(Run::micros_per_request);
-    let rate = spread(|run| run.tally.requests as f64 / run.tally.elapsed.as_secs_f64());
-    let busy = spread(|run| run.cpu.div_duration_f64(run.tally.elapsed));
+    let (rate, busy) = (spread(Run::rate), spread(Run::busy));
     [
         format!("{:.1} ({:.1}–{:.1})", cpu.median, cpu.min, cpu.max),
         format!("{:.0}", rate.median),

@@ -1,10 +1,9 @@
 //! What all cases share: two cores, the programs, a certificate and a scratch folder.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use rustls::pki_types::CertificateDer;
 use tempfile::TempDir;
 
@@ -27,11 +26,7 @@ impl Rig {
     /// Also moves this process to the load core, where the load generators that it starts stay.
     pub fn new(hostler: Option<PathBuf>) -> Result<Self> {
         let (load_core, server_core) = cpu::two_cores()?;
-        let pinned = Command::new("taskset")
-            .args(["-acp", &load_core.to_string(), &std::process::id().to_string()])
-            .output()
-            .context("cannot run taskset; install util-linux")?;
-        ensure!(pinned.status.success(), "{}", String::from_utf8_lossy(&pinned.stderr));
+        cpu::pin(std::process::id(), &[load_core])?;
 
         let scratch = TempDir::with_prefix("hostler-bench-")?;
         let (cert_file, key_file) = (scratch.path().join("cert.pem"), scratch.path().join("key.pem"));

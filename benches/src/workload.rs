@@ -42,6 +42,8 @@ pub enum Workload {
     Echo,
     /// The tiny request, on a new connection each time.
     Connect,
+    /// A route that the host answers without a guest. Only its status is checked.
+    Health,
 }
 
 impl Workload {
@@ -51,6 +53,7 @@ impl Workload {
             Self::Kib(kib) => format!("{kib}k"),
             Self::Echo => "echo".into(),
             Self::Connect => "connect".into(),
+            Self::Health => "health".into(),
         }
     }
 
@@ -59,6 +62,7 @@ impl Workload {
             Self::Tiny | Self::Connect => "/".into(),
             Self::Kib(_) => format!("/bytes/{}", self.response_length()),
             Self::Echo => "/echo".into(),
+            Self::Health => "/healthz".into(),
         }
     }
 
@@ -72,13 +76,18 @@ impl Workload {
             Self::Tiny | Self::Connect => TINY.len(),
             Self::Kib(kib) => kib * 1024,
             Self::Echo => ECHO.len(),
+            Self::Health => 0,
         }
     }
 
     pub fn verify(self, response: &Response<Bytes>) -> Result<()> {
         let (status, body, length) = (response.status(), response.body(), self.response_length());
         ensure!(status == StatusCode::OK, "the status is {status}");
-        ensure!(body.len() == length, "the body has {} bytes, not {length}", body.len());
+        ensure!(
+            self == Self::Health || body.len() == length,
+            "the body has {} bytes, not {length}",
+            body.len()
+        );
         match self {
             Self::Tiny | Self::Connect => {
                 ensure!(body == TINY, "the body is {body:?}");
@@ -86,7 +95,7 @@ impl Workload {
                 ensure!(content_type.is_some_and(|value| value == JSON), "the type is {content_type:?}");
             }
             Self::Echo => ensure!(body == ECHO, "the body is {body:?}"),
-            Self::Kib(_) => {}
+            Self::Kib(_) | Self::Health => {}
         }
         Ok(())
     }

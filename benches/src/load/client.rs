@@ -15,6 +15,7 @@ use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
@@ -54,11 +55,7 @@ impl Client {
 
     pub async fn connect(&self) -> Result<Connection> {
         match &self.dialer {
-            Dialer::H1 => {
-                let (sender, driver) = http1::handshake(TokioIo::new(self.tcp().await?)).await?;
-                tokio::spawn(driver);
-                Ok(Connection::H1(sender))
-            }
+            Dialer::H1 => Connection::h1(self.tcp().await?).await,
             Dialer::H2(tls) => {
                 let stream = tls.connect(SERVER_NAME.try_into()?, self.tcp().await?).await?;
                 let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
@@ -114,6 +111,12 @@ pub enum Connection {
 }
 
 impl Connection {
+    pub async fn h1(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Self> {
+        let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(driver);
+        Ok(Self::H1(sender))
+    }
+
     /// Makes a handle for each concurrent stream. H1 has only one.
     pub fn share(self, streams: usize) -> Vec<Self> {
         match self {

@@ -5,18 +5,17 @@ mod client;
 pub mod duplex;
 mod h2load;
 pub mod paced;
+mod session;
 mod wrk;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use bytes::Bytes;
-use http::header::HOST;
-use http::{Request, StatusCode};
 use tokio::process::Command;
 
-use self::client::Client;
+pub use self::client::Connection;
+pub use self::session::Session;
 use crate::rig::Rig;
 use crate::workload::{Protocol, Workload};
 
@@ -67,9 +66,10 @@ pub struct Tally {
     pub elapsed: Duration,
 }
 
-pub async fn apply(load: Load, rig: &Rig) -> Result<Tally> {
+/// On H1 the requests go round `hosts`, if there are any.
+pub async fn apply(load: Load, hosts: &[String], rig: &Rig) -> Result<Tally> {
     match (load.protocol, load.workload) {
-        (Protocol::H1, _) => bounded(load, wrk::run(load, rig)).await,
+        (Protocol::H1, _) => bounded(load, wrk::run(load, hosts, rig)).await,
         (Protocol::H3, _) | (Protocol::H2, Workload::Connect) => bounded(load, builtin::run(load, rig)).await,
         (Protocol::H2, _) => bounded(load, h2load::run(load, rig)).await,
     }
@@ -81,16 +81,6 @@ pub async fn check(load: Load, rig: &Rig) -> Result<()> {
         Some(cause) => bail!(cause),
         None => Ok(()),
     }
-}
-
-/// The body of one `GET /` on H1.
-pub async fn get_root(address: SocketAddr, rig: &Rig) -> Result<Bytes> {
-    let client = Client::new(Protocol::H1, address, rig.certificate.clone())?;
-    let request = Request::get("/").header(HOST, address.to_string()).body(Bytes::new())?;
-    let ask = async { client.connect().await?.send(request).await };
-    let response = tokio::time::timeout(GRACE, ask).await.context("the server stopped answering")??;
-    ensure!(response.status() == StatusCode::OK, "the status is {}", response.status());
-    Ok(response.into_body())
 }
 
 async fn bounded(load: Load, run: impl Future<Output = Result<Tally>>) -> Result<Tally> {

@@ -9,18 +9,41 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::task::spawn_blocking;
 
 use super::{GRACE, Tally};
+use crate::stats::percentile;
 use crate::workload::TINY;
 
-/// Requests per second: a small part of what one core serves, so that no queue builds up unprovoked.
-const RATE: u32 = 10_000;
+/// A shorter run would hold too few of the events that make a p99.
+pub const LEAST_SECONDS: u64 = 5;
+/// Time for threads to start and the connections to open before the first request is due.
+pub const LEAD: Duration = Duration::from_millis(200);
 const CONNECTIONS: usize = 64;
-const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n";
+
+#[derive(Clone)]
+pub struct Pace {
+    pub address: SocketAddr,
+    pub host: String,
+    /// Requests per second.
+    pub rate: u32,
+}
+
+impl Pace {
+    /// Of the requests that succeeded.
+    pub async fn p99(&self, start: Instant, duration: Duration) -> Result<(Duration, Tally)> {
+        let pace = self.clone();
+        let (mut latencies, tally) = spawn_blocking(move || run(pace, start, duration)).await??;
+        let cause = tally.cause.as_deref().unwrap_or_default();
+        Ok((percentile(&mut latencies, 99).with_context(|| format!("no request succeeded: {cause}"))?, tally))
+    }
+}
 
 /// Blocks, and returns the latency of each request that succeeded.
-pub fn run(address: SocketAddr, start: Instant, duration: Duration) -> Result<(Vec<Duration>, Tally)> {
-    let gap = Duration::from_secs(1) / RATE;
+fn run(pace: Pace, start: Instant, duration: Duration) -> Result<(Vec<Duration>, Tally)> {
+    let Pace { address, host, rate } = pace;
+    let request = format!("GET / HTTP/1.1\r\nhost: {host}\r\n\r\n");
+    let gap = Duration::from_secs(1) / rate;
     let mut idle = (0..CONNECTIONS).map(|_| Connection::open(address)).collect::<Result<VecDeque<_>>>()?;
     let mut busy = VecDeque::with_capacity(CONNECTIONS);
     let mut latencies = Vec::with_capacity(duration.div_duration_f64(gap) as usize + 1);
@@ -29,7 +52,7 @@ pub fn run(address: SocketAddr, start: Instant, duration: Duration) -> Result<(V
     let (mut next, end) = (start, start + duration);
     while next < end || !busy.is_empty() {
         let now = Instant::now();
-        ensure!(now < end + GRACE, "the server cannot keep up with {RATE} requests/s");
+        ensure!(now < end + GRACE, "the server cannot keep up with {rate} requests/s");
         if next <= now
             && next < end
             && let Some(connection) = idle.pop_front()
@@ -38,7 +61,7 @@ pub fn run(address: SocketAddr, start: Instant, duration: Duration) -> Result<(V
             next += gap;
         }
         let Some((mut connection, due)) = busy.pop_front() else { continue };
-        match connection.advance() {
+        match connection.advance(request.as_bytes()) {
             Ok(false) => busy.push_back((connection, due)),
             Ok(true) => {
                 latencies.push(due.elapsed());
@@ -71,9 +94,9 @@ impl Connection {
     }
 
     /// Sends the request or reads on, without waiting. True once the whole answer is in.
-    fn advance(&mut self) -> Result<bool> {
+    fn advance(&mut self, request: &[u8]) -> Result<bool> {
         if !self.asked {
-            self.stream.write_all(REQUEST)?;
+            self.stream.write_all(request)?;
             self.asked = true;
             self.answer.clear();
             return Ok(false);

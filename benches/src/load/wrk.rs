@@ -19,7 +19,23 @@ function done(run)
 end
 "#;
 
-pub async fn run(load: Load, rig: &Rig) -> Result<Tally> {
+/// Goes round `hosts`. They are shuffled, because in the order of their deploys they are neighbours in memory.
+const ROUND: &str = r#"
+local requests, at = {}, 0
+function init()
+  for i, host in ipairs(hosts) do
+    local other = math.random(i)
+    requests[i] = requests[other]
+    requests[other] = wrk.format(nil, nil, { Host = host })
+  end
+end
+function request()
+  at = at % #requests + 1
+  return requests[at]
+end
+"#;
+
+pub async fn run(load: Load, hosts: &[String], rig: &Rig) -> Result<Tally> {
     let mut command = Command::new("wrk");
     command.args(["-t1", &format!("-c{}", load.connections()), &format!("-d{}", load.duration.as_secs())]);
     let mut script = SUMMARY.to_owned();
@@ -29,6 +45,11 @@ pub async fn run(load: Load, rig: &Rig) -> Result<Tally> {
     }
     if load.workload == Workload::Connect {
         command.args(["-H", "Connection: close"]);
+    }
+    match hosts {
+        [] => {}
+        [host] => _ = command.args(["-H", &format!("Host: {host}")]),
+        _ => script += &format!("local hosts = {{'{}'}}{ROUND}", hosts.join("','")),
     }
     let script_file = rig.scratch.path().join("wrk.lua");
     fs::write(&script_file, script)?;

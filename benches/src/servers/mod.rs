@@ -3,11 +3,12 @@
 mod hostler;
 mod nginx;
 mod process;
+mod status;
 mod wasmtime;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub use self::hostler::App;
 use self::process::Launch;
@@ -20,6 +21,7 @@ use crate::workload::{Protocol, Workload};
 const ANY_PORT: &str = "127.0.0.1:0";
 pub const EXAMPLE_GUEST: &str = "examples/bench/bench.wasm";
 pub const LARGE_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_large.wasm";
+pub const MINIMAL_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_minimal.wasm";
 const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
 const P3_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p3.wasm";
 
@@ -74,6 +76,10 @@ async fn start_bare(mut launch: Launch, protocol: Protocol, rig: &Rig) -> Result
     launch.command.args(["bare", protocol.name()]);
     launch.command.arg("--cert").arg(&rig.cert_file).arg("--key").arg(&rig.key_file);
     launch.until_announced().await
+}
+
+pub fn read_guest(path: &str) -> Result<Vec<u8>> {
+    std::fs::read(in_repository(path)).with_context(|| format!("cannot read {path}"))
 }
 
 pub fn in_repository(path: &str) -> PathBuf {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use tempfile::TempDir;
 
+use super::status::Status;
 use crate::rig::Rig;
 use crate::workload::Protocol;
 
@@ -79,6 +80,10 @@ pub struct Process {
 impl Process {
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    pub fn status(&self) -> Status {
+        Status::of(self.pid())
     }
 
     /// Hostler's `--state` folder.

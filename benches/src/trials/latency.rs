@@ -6,21 +6,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio::process::Command;
 use tokio::sync::oneshot;
-use tokio::task::spawn_blocking;
 
 use super::operator::{Operator, Version};
-use super::{Finding, over};
-use crate::load::{Tally, output_of, paced};
+use super::{Finding, over, pair};
+use crate::load::paced::{LEAD, LEAST_SECONDS, Pace};
+use crate::load::{Tally, output_of};
 use crate::measure::Plan;
 use crate::rig::Rig;
 use crate::servers::{App, EXAMPLE_GUEST, Process, start_hostler};
-use crate::stats::percentile;
 use crate::workload::Protocol;
 
-/// A shorter run would hold too few deploys.
-const LEAST_SECONDS: u64 = 5;
-/// Time for the threads to start and the connections to open before the first request is due.
-const LEAD: Duration = Duration::from_millis(200);
+/// Requests per second: a small part of what one core serves, so that no queue builds up unprovoked.
+const RATE: u32 = 10_000;
 
 struct Run {
     p99_micros: f64,
@@ -34,19 +31,10 @@ pub async fn run(rig: &Rig, plan: &Plan) -> Result<Finding> {
     let mut server = start_hostler(App::Example, Protocol::H1, rig).await?;
     let warm_up = measure(&mut server, 1, 0, rig).await?;
 
-    let mut rounds = Vec::new();
-    for round in 0..plan.rounds {
-        // A machine that drifts faster or slower then favours neither.
-        rounds.push(if round % 2 == 0 {
-            let quiet = measure(&mut server, seconds, 0, rig).await?;
-            [quiet, measure(&mut server, seconds, seconds, rig).await?]
-        } else {
-            let busy = measure(&mut server, seconds, seconds, rig).await?;
-            [measure(&mut server, seconds, 0, rig).await?, busy]
-        });
-    }
+    let run = async |deploying| measure(&mut server, seconds, if deploying { seconds } else { 0 }, rig).await;
+    let rounds = pair::rounds(plan, run).await?;
 
-    let [quiet, busy] = [0, 1].map(|side| over(&rounds, |runs| runs[side].p99_micros).median);
+    let [quiet, busy] = pair::medians(&rounds, |run| run.p99_micros);
     let (done, due) = (rounds.iter().map(|[_, busy]| busy.deploys).sum::<u64>(), plan.rounds * seconds);
     Ok(Finding {
         figure: over(&rounds, |[quiet, busy]| busy.p99_micros / quiet.p99_micros),
@@ -59,10 +47,10 @@ pub async fn run(rig: &Rig, plan: &Plan) -> Result<Finding> {
 
 async fn measure(server: &mut Process, seconds: u64, deploys: u64, rig: &Rig) -> Result<Run> {
     let versions = (0..deploys).map(|_| Version::of(EXAMPLE_GUEST, rig)).collect::<Result<Vec<_>>>()?;
-    let (operator, address, core) = (Operator::of(server, rig), server.address, rig.server_core);
+    let (operator, core) = (Operator::of(server, rig), rig.server_core);
+    let pace = Pace { address: server.address, host: "localhost".into(), rate: RATE };
     let (start, duration) = (Instant::now() + LEAD, Duration::from_secs(seconds));
 
-    let load = spawn_blocking(move || paced::run(address, start, duration));
     // A thread of its own, because a pooled one would keep its core and its priority for the next job.
     let (sender, deployed) = oneshot::channel();
     let deployer = move || {
@@ -74,12 +62,9 @@ async fn measure(server: &mut Process, seconds: u64, deploys: u64, rig: &Rig) ->
     };
     std::thread::spawn(move || sender.send(deployer()));
 
-    let (load, deploys) = (load.await?, deployed.await?);
+    let (load, deploys) = (pace.p99(start, duration).await, deployed.await?);
     server.ensure_alive()?;
-    let (mut latencies, tally) = load?;
-    let p99 = percentile(&mut latencies, 99);
-    let p99 =
-        p99.with_context(|| format!("no request succeeded: {}", tally.cause.as_deref().unwrap_or("")))?;
+    let (p99, tally) = load?;
     Ok(Run { p99_micros: p99.as_secs_f64() * 1e6, deploys: deploys?, tally })
 }
 

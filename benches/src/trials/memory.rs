@@ -6,7 +6,6 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::{Finding, over};
-use crate::cpu::field;
 use crate::load::duplex;
 use crate::measure::Plan;
 use crate::rig::Rig;
@@ -45,16 +44,10 @@ async fn round(protocol: Protocol, rig: &Rig) -> Result<Round> {
 
     // Otherwise the peak may be that of the start. See proc_pid_clear_refs(5).
     fs::write(format!("/proc/{}/clear_refs", server.pid()), "5").context("cannot reset the peak RSS")?;
-    let before = mebibytes(server.pid(), "VmRSS")?;
+    let before = server.status().mebibytes("VmRSS")?;
     let started = Instant::now();
     let echoed = duplex::echo(server.address, protocol, LENGTH, rig).await;
     server.ensure_alive()?;
     echoed?;
-    Ok(Round { before, peak: mebibytes(server.pid(), "VmHWM")?, seconds: started.elapsed().as_secs_f64() })
-}
-
-fn mebibytes(pid: u32, name: &str) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kib = field(&status, name).and_then(|value| value.strip_suffix(" kB")?.parse::<f64>().ok());
-    Ok(kib.with_context(|| format!("/proc/{pid}/status has no {name}"))? / 1024.0)
+    Ok(Round { before, peak: server.status().mebibytes("VmHWM")?, seconds: started.elapsed().as_secs_f64() })
 }

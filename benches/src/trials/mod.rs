@@ -1,12 +1,22 @@
 //! Cases that hold Hostler to a bound of its own, with no peer.
 
+mod admin;
+mod apps;
+mod fleet;
 mod latency;
 mod memory;
 mod operator;
+mod pair;
 mod rollback;
+mod spinners;
+mod tenants;
+
+use std::fmt;
 
 use anyhow::Result;
 
+use self::Bound::{AtLeast, Under};
+pub use self::apps::{FULL_SIZE, SharedFleet};
 use crate::load::Tally;
 use crate::measure::Plan;
 use crate::rig::Rig;
@@ -18,13 +28,43 @@ pub enum Trial {
     Memory(Protocol),
     DeployLatency,
     DeployRollback,
+    TenantsShare,
+    TenantsLatency,
+    TenantsLimits,
+    AppsFootprint,
+    AppsWake,
+    AppsRouting,
 }
 
-/// What a trial's figure means, and what it has to stay under.
+/// What a trial's figure means, and where it has to stay.
 pub struct Target {
     pub figure: &'static str,
-    pub bound: f64,
+    pub bound: Bound,
     pub unit: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub enum Bound {
+    Under(f64),
+    AtLeast(f64),
+}
+
+impl Bound {
+    pub fn admits(self, figure: f64) -> bool {
+        match self {
+            Under(bound) => figure < bound,
+            AtLeast(bound) => figure >= bound,
+        }
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Under(bound) => write!(f, "under {bound}"),
+            AtLeast(bound) => write!(f, "at least {bound}"),
+        }
+    }
 }
 
 pub struct Finding {
@@ -37,8 +77,20 @@ pub struct Finding {
 }
 
 impl Trial {
-    pub const ALL: [Self; 5] =
-        [Self::Memory(H1), Self::Memory(H2), Self::Memory(H3), Self::DeployLatency, Self::DeployRollback];
+    /// The `apps` cases come last, because their server stays. The first of them sees it as it was deployed.
+    pub const ALL: [Self; 11] = [
+        Self::Memory(H1),
+        Self::Memory(H2),
+        Self::Memory(H3),
+        Self::DeployLatency,
+        Self::DeployRollback,
+        Self::TenantsShare,
+        Self::TenantsLatency,
+        Self::TenantsLimits,
+        Self::AppsFootprint,
+        Self::AppsWake,
+        Self::AppsRouting,
+    ];
 
     /// Suite, protocol and workload, each empty where there is no choice.
     pub fn words(self) -> [&'static str; 3] {
@@ -46,23 +98,41 @@ impl Trial {
             Self::Memory(protocol) => ["memory", protocol.name(), ""],
             Self::DeployLatency => ["deploy", "", "latency"],
             Self::DeployRollback => ["deploy", "", "rollback"],
+            Self::TenantsShare => ["tenants", "", "share"],
+            Self::TenantsLatency => ["tenants", "", "latency"],
+            Self::TenantsLimits => ["tenants", "", "limits"],
+            Self::AppsFootprint => ["apps", "", "footprint"],
+            Self::AppsWake => ["apps", "", "wake"],
+            Self::AppsRouting => ["apps", "", "routing"],
         }
     }
 
     pub fn target(self) -> Target {
         let (figure, bound, unit) = match self {
-            Self::Memory(_) => ("growth of peak RSS", 32.0, " MiB"),
-            Self::DeployLatency => ("p99 with deploys ÷ without", 2.0, "×"),
-            Self::DeployRollback => ("rollback ÷ first deploy", 10.0, "%"),
+            Self::Memory(_) => ("growth of peak RSS", Under(32.0), " MiB"),
+            Self::DeployLatency => ("p99 with deploys ÷ without", Under(2.0), "×"),
+            Self::DeployRollback => ("rollback ÷ first deploy", Under(10.0), "%"),
+            Self::TenantsShare => ("throughput beside spinners ÷ solo", AtLeast(40.0), "%"),
+            Self::TenantsLatency => ("p99 beside spinners", Under(3.0), " ms"),
+            Self::TenantsLimits => ("CPU with default limits ÷ raised", Under(1.1), "×"),
+            Self::AppsFootprint => ("peak RSS", Under(1024.0), " MiB"),
+            Self::AppsWake => ("first request after unloading ÷ warm", Under(40.0), "×"),
+            Self::AppsRouting => ("CPU among all apps ÷ with one", Under(1.1), "×"),
         };
         Target { figure, bound, unit }
     }
 
-    pub async fn run(self, rig: &Rig, plan: &Plan) -> Result<Finding> {
+    pub async fn run(self, rig: &Rig, plan: &Plan, fleet: &mut SharedFleet) -> Result<Finding> {
         match self {
             Self::Memory(protocol) => memory::run(protocol, rig, plan).await,
             Self::DeployLatency => latency::run(rig, plan).await,
             Self::DeployRollback => rollback::run(rig, plan).await,
+            Self::TenantsShare => tenants::share(rig, plan).await,
+            Self::TenantsLatency => tenants::latency(rig, plan).await,
+            Self::TenantsLimits => tenants::limits(rig, plan).await,
+            Self::AppsFootprint => apps::footprint(fleet.get(rig, plan).await?),
+            Self::AppsWake => apps::wake(fleet.get(rig, plan).await?, rig).await,
+            Self::AppsRouting => apps::routing(fleet.get(rig, plan).await?, rig, plan).await,
         }
     }
 }

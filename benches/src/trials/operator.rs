@@ -12,9 +12,9 @@ use tokio::process::Command;
 
 use crate::load::output_of;
 use crate::rig::Rig;
-use crate::servers::{Process, in_repository};
+use crate::servers::{Process, in_repository, read_guest};
 
-const TIMEOUT: Duration = Duration::from_secs(300);
+pub const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// An app's folder, ready to deploy.
 pub struct Version(TempDir);
@@ -23,7 +23,7 @@ impl Version {
     /// A custom section gives the component a new hash, so that no cache spares the server from compiling it.
     pub fn of(wasm: &str, rig: &Rig) -> Result<Self> {
         const NAME: &[u8] = b"version";
-        let mut component = fs::read(in_repository(wasm)).with_context(|| format!("cannot read {wasm}"))?;
+        let mut component = read_guest(wasm)?;
         let stamp = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos().to_le_bytes();
         // The section's id, its size and the size of its name. Sizes below 128 take one byte.
         component.extend([0, (1 + NAME.len() + stamp.len()) as u8, NAME.len() as u8]);

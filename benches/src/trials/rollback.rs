@@ -1,15 +1,13 @@
 //! The time that a rollback to a large component takes, against the time that its first deploy took.
 
-use std::fs;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::operator::{Operator, Version};
 use super::{Finding, over};
-use crate::load;
+use crate::load::Session;
 use crate::measure::Plan;
 use crate::rig::Rig;
-use crate::servers::{App, EXAMPLE_GUEST, LARGE_GUEST, Process, in_repository, start_hostler};
+use crate::servers::{App, EXAMPLE_GUEST, LARGE_GUEST, Process, read_guest, start_hostler};
 use crate::workload::{Protocol, TINY};
 
 /// How the large guest's answers begin.
@@ -21,9 +19,7 @@ struct Round {
 }
 
 pub async fn run(rig: &Rig, plan: &Plan) -> Result<Finding> {
-    let file =
-        fs::metadata(in_repository(LARGE_GUEST)).with_context(|| format!("cannot read {LARGE_GUEST}"))?;
-    let megabytes = file.len() as f64 / 1e6;
+    let megabytes = read_guest(LARGE_GUEST)?.len() as f64 / 1e6;
 
     let mut server = start_hostler(App::Example, Protocol::H1, rig).await?;
     let mut rounds = Vec::new();
@@ -55,7 +51,5 @@ async fn round(server: &Process, rig: &Rig) -> Result<Round> {
 }
 
 async fn ensure_serving(server: &Process, expected: &str, rig: &Rig) -> Result<()> {
-    let body = load::get_root(server.address, rig).await?;
-    ensure!(body.starts_with(expected.as_bytes()), "the body is {body:?}, not {expected:?}");
-    Ok(())
+    Session::open(server.address, rig).await?.expect("localhost", expected).await
 }

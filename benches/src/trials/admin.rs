@@ -1,0 +1,75 @@
+//! Deploys through the admin API on the server's socket, which spares a process for each app.
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, HOST};
+use http::{Method, Request};
+use sha2::{Digest, Sha256};
+use tokio::net::UnixStream;
+
+use super::operator::TIMEOUT;
+use crate::load::Connection;
+use crate::servers::Process;
+use crate::workload::JSON;
+
+/// An app whose one component answers every path but `/healthz`, which the host answers.
+pub struct Upload<'a> {
+    pub tenant: &'a str,
+    pub name: &'a str,
+    pub wasm: Vec<u8>,
+    /// More lines for the component's table.
+    pub settings: &'a str,
+}
+
+impl Upload<'_> {
+    /// Returns the app's host name once it is served.
+    pub async fn deploy(self, server: &Process) -> Result<String> {
+        let Self { tenant, name, wasm, settings } = self;
+        let manifest = format!(
+            r#"name = "{name}"
+tenant = "{tenant}"
+routes = [{{ path = "/healthz", builtin = "health" }}, {{ path = "/{{*rest}}", handler = "guest" }}]
+
+[components.guest]
+wasm = "guest.wasm"
+{settings}"#
+        );
+        let deploy = async {
+            let socket = UnixStream::connect(server.state().join("admin/socket")).await?;
+            let mut admin = Admin(Connection::h1(socket).await?);
+            let (manifest, wasm) = (admin.put(manifest.into()).await?, admin.put(wasm).await?);
+            let files = format!(r#"{{"files": {{"hostler.toml": "{manifest}", "guest.wasm": "{wasm}"}}}}"#);
+            admin.call(Method::POST, "/v1/deploys", files.into()).await
+        };
+        let outcome = tokio::time::timeout(TIMEOUT, deploy).await.unwrap_or_else(|late| Err(late.into()));
+        outcome.with_context(|| format!("cannot deploy {name}"))?;
+        Ok(host_of(name))
+    }
+}
+
+pub fn host_of(app: &str) -> String {
+    format!("{app}.localhost")
+}
+
+/// The name of a file in the server's store, and of a component's code in its cache.
+pub fn digest(file: &[u8]) -> String {
+    hex::encode(Sha256::digest(file))
+}
+
+struct Admin(Connection);
+
+impl Admin {
+    async fn put(&mut self, file: Vec<u8>) -> Result<String> {
+        let digest = digest(&file);
+        self.call(Method::PUT, &format!("/v1/blobs/{digest}"), file.into()).await?;
+        Ok(digest)
+    }
+
+    async fn call(&mut self, method: Method, path: &str, body: Bytes) -> Result<()> {
+        let head = Request::builder().method(method).uri(path).header(HOST, "localhost");
+        let response = self.0.send(head.header(CONTENT_TYPE, JSON).body(body)?).await?;
+        let (status, answer) = (response.status(), String::from_utf8_lossy(response.body()));
+        ensure!(status.is_success(), "{path} answers {status}: {answer}");
+        Ok(())
+    }
+}
