@@ -1,9 +1,9 @@
 //! A resource that tenants share, and each tenant's part of it. Nothing takes a lock unless somebody is waiting.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, oneshot};
 
 /// A tenant may hold this many times what it leaves free: three quarters alone, three sevenths beside another as
 /// greedy, and so on. So there is room for a newcomer, and nobody has to divide the whole among thousands in advance.
@@ -16,8 +16,12 @@ pub struct Commons {
     used: AtomicU64,
     members: AtomicU32,
     waiting: AtomicU32,
-    returned: Notify,
+    /// Only the head of each member's line is here, so members take turns however long their lines are.
+    heads: parking_lot::Mutex<Vec<Head>>,
 }
+
+/// Who waits, for how much, and where that goes.
+type Head = (Weak<Budget>, u64, oneshot::Sender<Charge>);
 
 impl Commons {
     pub fn new(total: u64) -> Arc<Self> {
@@ -34,6 +38,23 @@ impl Commons {
 
     pub fn used(&self) -> u64 {
         self.used.load(SeqCst)
+    }
+
+    /// Serves the waiters in order, passing over those that must wait on.
+    fn hand_out(&self) {
+        let mut granted = Vec::new();
+        let mut heads = self.heads.lock();
+        for (budget, amount, grant) in
+            std::mem::take(&mut *heads).into_iter().filter(|head| !head.2.is_closed())
+        {
+            match budget.upgrade().and_then(|budget| budget.charge(amount)) {
+                Some(charge) => granted.push((grant, charge)),
+                None => heads.push((budget, amount, grant)),
+            }
+        }
+        // A charge that nobody takes goes back, which comes here again.
+        drop(heads);
+        granted.into_iter().for_each(|(grant, charge)| drop(grant.send(charge)));
     }
 
     /// A new member's part, with no cap of its own yet.
@@ -85,29 +106,26 @@ impl Budget {
     }
 
     /// Waits its turn, or is false at once if `queue` of this member's are waiting. It is safe to cancel.
-    pub async fn take(&self, amount: u64, queue: u32) -> bool {
+    pub async fn take(self: &Arc<Self>, amount: u64, queue: u32) -> bool {
         let waiting = self.waiting.load(SeqCst);
         (waiting == 0 && self.try_take(amount)) || (waiting < queue && Box::pin(self.wait(amount)).await)
     }
 
-    async fn wait(&self, amount: u64) -> bool {
+    async fn wait(self: &Arc<Self>, amount: u64) -> bool {
         let _waiting = [&self.waiting, &self.commons.waiting].map(Counted::new);
-        // Only the head of each member's line waits on the commons, so members take turns however long their lines are.
         let _first = self.line.lock().await;
-        loop {
-            let returned = self.commons.returned.notified();
-            if self.try_take(amount) {
-                return true;
-            }
-            returned.await;
-        }
+        let (grant, granted) = oneshot::channel();
+        self.commons.heads.lock().push((Arc::downgrade(self), amount, grant));
+        self.commons.hand_out();
+        // From here on it is the caller's to give back.
+        granted.await.map(|mut charge| charge.amount = 0).is_ok()
     }
 
     pub fn give(&self, amount: u64) {
         self.used.fetch_sub(amount, SeqCst);
         self.commons.used.fetch_sub(amount, SeqCst);
-        if self.commons.waiting.load(SeqCst) > 0 {
-            self.commons.returned.notify_waiters();
+        if amount > 0 && self.commons.waiting.load(SeqCst) > 0 {
+            self.commons.hand_out();
         }
     }
 

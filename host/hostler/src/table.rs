@@ -125,7 +125,7 @@ impl Table {
                 let (host, mount) =
                     (claim.host.as_deref().unwrap_or("*"), claim.mount.as_deref().unwrap_or_default());
                 let problem = manifest.place.problem(format!("{who} already answers at {host}{mount}"));
-                problem.remedy("give one of them another name, host or mount")
+                problem.remedy("give one of them another name, host or mount; with --tenant, each tenant has names of its own")
             })?;
         }
         let suspension = suspension.map(|problem| problem.to_string());

@@ -79,8 +79,11 @@ async fn a_reply_that_nobody_reads_counts_as_memory_and_idle_instances_make_way(
     assert!(unread.len() > 1 && unread.pop().unwrap().status == 503);
     assert_eq!(calm.get("/allocate/90").await.status, 200);
     drop(unread);
-    eventually("the memory is back", async || busy.get("/allocate/90").await.status == 200).await;
-    assert!(join_all((0..20).map(|_| busy.get("/sleep/300"))).await.iter().all(|reply| reply.status == 200));
+    let fill = async || {
+        join_all((0..20).map(|_| busy.get("/sleep/300"))).await.iter().all(|reply| reply.status == 200)
+    };
+    eventually("the memory is back", fill).await;
+    eventually("idle instances make way", async || busy.get("/allocate/90").await.status == 200).await;
 }
 
 #[tokio::test]

@@ -23,7 +23,7 @@ async fn a_canary_gets_its_share_across_a_restart_until_it_is_promoted() {
     host.deploy(1, &[]).await;
     scratch.refuses(&["deploy", "next", "--canary", "10", "--sticky", "user"], &["header:NAME"]).await;
     scratch.version("moved", 2, "mount = '/x'");
-    scratch.refuses(&["deploy", "moved", "--canary", "10"], &["same `hosts` and `mount`"]).await;
+    scratch.refuses(&["deploy", "moved", "--canary", "10"], &["same hosts and mount"]).await;
     assert!(host.deploy(2, &["--canary", "20"]).await.contains("2 at 20%"));
     // Six standard deviations on each side.
     assert!((8..=32).contains(&share(&host.clients().await[1]).await));

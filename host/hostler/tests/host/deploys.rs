@@ -35,7 +35,7 @@ async fn a_deploy_swaps_and_a_rollback_returns() {
     }
     host.scratch.refuses(&["rollback", "shop"], &["no earlier version"]).await;
     host.scratch.refuses(&["promote", "shop"], &["no canary"]).await;
-    host.scratch.refuses(&["rollback", "shpo"], &[r#"this server has "shop""#]).await;
+    host.scratch.refuses(&["rollback", "shpo"], &[r#"the apps are "shop""#]).await;
     let apps: serde_json::Value = host.run(&["apps", "--json"]).await.parse().unwrap();
     let statuses: Vec<_> =
         apps[0]["versions"].as_array().unwrap().iter().map(|version| &version["status"]).collect();
@@ -90,7 +90,7 @@ async fn a_refused_deploy_names_its_cause_and_leaves_the_old_version_serving() {
     scratch.write("bad/hostler.toml", &format!("hosts = ['shop.localhost']\n{}", app("thief", "probe", "")));
     scratch.refuses(&["deploy", "bad"], &[r#"the app "shop" already answers"#]).await;
     scratch.version("bad", 2, "tenant = 'other'");
-    scratch.refuses(&["deploy", "bad"], &[r#"belongs to the tenant "default""#]).await;
+    scratch.refuses(&["deploy", "bad"], &["already answers at shop.localhost", "with --tenant"]).await;
     assert_eq!(host.version().await, "1");
     assert!(!host.run(&["apps"]).await.contains("thief"));
 }
