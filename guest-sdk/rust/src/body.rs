@@ -11,7 +11,7 @@ use http_body::{Body as HttpBody, Frame, SizeHint};
 
 use crate::bindings::hostler::http::types::Content;
 use crate::service::block_on;
-use crate::{BoxError, Error, error, wire};
+use crate::{BoxError, Error, Writer, error, wire};
 
 const CHUNK: u32 = 64 * 1024;
 
@@ -27,7 +27,10 @@ pub(crate) enum Kind {
     Bytes(Vec<u8>),
     Held(Content),
     Stream { next: Box<dyn FnMut() -> Next + Send>, length: Option<u64> },
+    Written(Write),
 }
+
+pub(crate) type Write = Box<dyn FnOnce(&mut Writer) -> Result<(), BoxError> + Send>;
 
 impl Body {
     pub fn empty() -> Self {
@@ -42,6 +45,11 @@ impl Body {
             .into_iter()
             .map(|chunk| chunk.map(|chunk| Frame::data(chunk.into())).map_err(error::unwrap));
         Kind::Stream { next: Box::new(move || frames.next()), length: None }.into()
+    }
+
+    /// A body that `write` writes once the head has gone out. An error aborts the stream.
+    pub fn from_fn(write: impl FnOnce(&mut Writer) -> Result<(), BoxError> + Send + 'static) -> Self {
+        Kind::Written(Box::new(write)).into()
     }
 
     /// Adapts another library's body.
@@ -66,6 +74,7 @@ impl Body {
             Kind::Bytes(bytes) => Some(bytes.len() as u64),
             Kind::Held(content) => content.length(),
             Kind::Stream { length, .. } => *length,
+            Kind::Written(_) => None,
         }
     }
 
@@ -90,6 +99,14 @@ impl Body {
                     Some(Err(frame)) => self.trailers = frame.into_trailers().ok().map(Box::new),
                     None => {}
                 },
+                Kind::Written(write) => {
+                    let mut writer = Writer::default();
+                    std::mem::replace(write, Box::new(|_| Err(Error::Closed.into())))(&mut writer)
+                        .map_err(error::unwrap)?;
+                    self.trailers = (!writer.trailers.is_empty()).then(|| writer.trailers.into());
+                    self.kind = Kind::Bytes(writer.buffer);
+                    continue;
+                }
             }
             self.kind = Kind::Bytes(Vec::new());
         }

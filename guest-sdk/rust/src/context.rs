@@ -56,3 +56,8 @@ pub fn get(key: &str) -> Option<String> {
 pub fn set(key: &str, value: &str) -> Result<(), Error> {
     host::set(key, value)
 }
+
+/// For a layer that has checked a token: the request's stream or socket is closed when the token expires.
+pub fn expire_at(time: std::time::SystemTime) {
+    host::expire_at(time.duration_since(std::time::UNIX_EPOCH).map_or(0, |since| since.as_secs()));
+}

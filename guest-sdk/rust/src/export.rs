@@ -17,6 +17,7 @@ macro_rules! world {
                 with: {
                     "hostler:http/types@0.1.0": crate::bindings::hostler::http::types,
                     "hostler:http/context@0.1.0": crate::bindings::hostler::http::context,
+                    "hostler:http/realtime@0.1.0": crate::bindings::hostler::http::realtime,
                     "hostler:http/streaming@0.1.0": crate::bindings::hostler::http::streaming,
                 },
             });
@@ -25,6 +26,7 @@ macro_rules! world {
 }
 world!(service, "service", "hostler_sdk::export::service", "export_service");
 world!(layer, "layer", "hostler_sdk::export::layer", "export_layer");
+world!(listener, "listener", "hostler_sdk::export::listener", "export_listener");
 
 pub fn handle<O: Outcome>(request: WireRequest, handler: impl FnOnce(Request) -> O) -> Answer {
     wire::send_response(handler(wire::request(request)?).into_result()?)
@@ -35,6 +37,28 @@ pub fn intercept<O: Outcome>(request: WireRequest, middleware: impl FnOnce(Reque
         let next = Next::host(request.uri().clone());
         middleware(request, next)
     })
+}
+
+pub fn heard(outcome: Result<(), impl Into<crate::BoxError>>) -> Result<(), Error> {
+    outcome.map_err(crate::error::unwrap)
+}
+
+/// Exports `fn(socket::Event) -> Result<(), E>`, which gets the events of the connections that the component accepts.
+#[macro_export]
+macro_rules! events {
+    ($listener:expr) => {
+        const _: () = {
+            struct Export;
+            impl $crate::export::listener::exports::hostler::http::events::Guest for Export {
+                fn on(event: $crate::socket::Event) -> Result<(), $crate::Error> {
+                    $crate::export::heard($listener(event))
+                }
+            }
+            #[cfg(target_arch = "wasm32")]
+    $crate::export::listener::export_listener!(Export with_types_in $crate::export::listener);
+            let _ = <Export as $crate::export::listener::exports::hostler::http::events::Guest>::on;
+        };
+    };
 }
 
 /// Exports `fn(Request) -> impl Outcome` as the component's handler.

@@ -31,16 +31,20 @@ pub mod export;
 mod next;
 #[cfg(all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics")))]
 mod recycle;
+pub mod reply;
 mod service;
+pub mod socket;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod wire;
+mod writer;
 
 pub use body::Body;
 pub use error::{BoxError, Error, Outcome};
 pub use http;
 pub use next::Next;
 pub use service::call;
+pub use writer::{ServerEvent, Writer};
 
 pub type Request = http::Request<Body>;
 pub type Response = http::Response<Body>;

@@ -22,6 +22,8 @@ pub struct Context {
     pub config: BTreeMap<String, String>,
     pub settings: BTreeMap<String, String>,
     pub values: BTreeMap<String, String>,
+    /// In seconds since 1970.
+    pub expiry: Option<u64>,
 }
 
 thread_local!(static CURRENT: RefCell<Context> = RefCell::default());
@@ -40,6 +42,11 @@ impl Context {
     pub fn setting(mut self, key: &str, value: &str) -> Self {
         self.settings.insert(key.into(), value.into());
         self
+    }
+
+    /// The thread's context, with what the guest has set in it.
+    pub fn current() -> Self {
+        CURRENT.with_borrow(Self::clone)
     }
 
     /// Makes this the thread's context. Each test has a thread of its own.
@@ -83,6 +90,12 @@ pub(crate) mod host {
 
     pub fn setting(key: &str) -> Option<String> {
         CURRENT.with_borrow(|it| it.settings.get(key).cloned())
+    }
+
+    pub fn expire_at(seconds: u64) {
+        CURRENT.with_borrow_mut(|it| {
+            it.expiry = Some(it.expiry.map_or(seconds, |earlier| earlier.min(seconds)))
+        });
     }
 
     pub fn get(key: &str) -> Option<String> {

@@ -5,8 +5,8 @@ use http::uri::{Authority, Parts, PathAndQuery, Scheme};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 
 use crate::bindings::hostler::http::{streaming, types};
-use crate::body::Kind;
-use crate::{Body, Error, Request, Response};
+use crate::body::{Kind, Write};
+use crate::{Body, Error, Request, Response, Writer, error};
 
 /// A body from another library that is known to be this small is returned whole.
 const SMALL: u64 = 64 * 1024;
@@ -50,7 +50,7 @@ fn name(text: &[u8]) -> Result<HeaderName, Error> {
     })
 }
 
-fn fields(headers: &HeaderMap) -> types::Headers {
+pub fn fields(headers: &HeaderMap) -> types::Headers {
     let size = headers.iter().map(|(name, value)| 8 + name.as_str().len() + value.len()).sum();
     let mut block = Vec::with_capacity(size);
     for (name, value) in headers {
@@ -74,7 +74,7 @@ fn whole(mut body: Body) -> Result<types::Body, Error> {
     let bytes = match body.kind {
         Kind::Held(content) => return Ok(types::Body::Held(content)),
         Kind::Bytes(bytes) => bytes,
-        Kind::Stream { .. } => body.collect()?,
+        Kind::Stream { .. } | Kind::Written(_) => body.collect()?,
     };
     Ok(match body.trailers {
         Some(trailers) => types::Body::Held(types::Content::from_bytes(&bytes, &fields(&trailers))),
@@ -138,16 +138,27 @@ pub fn response(wire: types::Response) -> Result<Response, Error> {
 pub fn send_response(response: Response) -> Result<Option<types::Response>, Error> {
     let (mut parts, mut body) = response.into_parts();
     let status = parts.status.as_u16();
-    let Kind::Stream { length: length @ (None | Some(SMALL..)), .. } = body.kind else {
-        return Ok(Some(types::Response { status, headers: fields(&parts.headers), body: whole(body)? }));
+    let write: Write = match body.kind {
+        Kind::Written(write) => write,
+        Kind::Stream { length: length @ (None | Some(SMALL..)), .. } => {
+            if let Some(length) = length {
+                parts.headers.entry(header::CONTENT_LENGTH).or_insert(length.into());
+            }
+            Box::new(move |writer| {
+                while let Some(chunk) = body.chunk()? {
+                    writer.write(chunk)?;
+                }
+                writer.trailers = *body.trailers.unwrap_or_default();
+                Ok(())
+            })
+        }
+        _ => {
+            return Ok(Some(types::Response { status, headers: fields(&parts.headers), body: whole(body)? }));
+        }
     };
-    if let Some(length) = length {
-        parts.headers.entry(header::CONTENT_LENGTH).or_insert(length.into());
-    }
-    let writer = streaming::respond(status, &fields(&parts.headers))?;
-    while let Some(chunk) = body.chunk()? {
-        writer.write(&chunk)?;
-    }
-    streaming::Writer::finish(writer, &fields(&body.trailers.unwrap_or_default()))?;
+    let mut writer =
+        Writer { host: Some(streaming::respond(status, &fields(&parts.headers))?), ..Writer::default() };
+    write(&mut writer).map_err(error::unwrap)?;
+    streaming::Writer::finish(writer.host.ok_or(Error::Closed)?, &fields(&writer.trailers))?;
     Ok(None)
 }

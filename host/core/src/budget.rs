@@ -169,6 +169,18 @@ pub struct Charge {
 }
 
 impl Charge {
+    /// False, and no change, if there is no room.
+    pub fn try_resize(&mut self, amount: u64) -> bool {
+        match amount.checked_sub(self.amount) {
+            Some(0) => return true,
+            Some(more) if !self.budget.try_take(more) => return false,
+            Some(_) => {}
+            None => self.budget.give(self.amount - amount),
+        }
+        self.amount = amount;
+        true
+    }
+
     /// For what exists already and cannot be refused, so it may pass any limit.
     pub fn resize(&mut self, amount: u64) {
         self.budget.used.fetch_add(amount, SeqCst);

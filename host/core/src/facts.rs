@@ -2,16 +2,14 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::HeaderValue;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
-use crate::log::{Kind, Log};
-use crate::{Budget, Charge, Failure, Upgrade};
+use crate::{Budget, Charge, Exchange};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -28,6 +26,9 @@ pub struct Capabilities {
     pub trailers: bool,
     /// An upgrade takes one stream and not the connection (RFC 8441, RFC 9220).
     pub extended_connect: bool,
+    pub early_hints: bool,
+    /// It can carry WebTransport.
+    pub datagrams: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -100,115 +101,6 @@ impl Connection {
     pub fn peer_field(&self) -> &HeaderValue {
         self.peer_field
             .get_or_init(|| self.peer.to_string().try_into().unwrap_or(HeaderValue::from_static("")))
-    }
-}
-
-/// One request as its client experiences it, shared by the transport and everything that works on it.
-#[derive(Default)]
-pub struct Exchange {
-    pub connection: Arc<Connection>,
-    pub capabilities: Capabilities,
-    id: OnceLock<String>,
-    progress: AtomicU64,
-    client_behind: AtomicBool,
-    abandoned: AtomicBool,
-    departure: Notify,
-    upload_failure: OnceLock<Failure>,
-    /// The log and the name of the guest that writes the response body.
-    writer: OnceLock<(Arc<Log>, Arc<str>)>,
-    pub upgrade: Option<Box<Upgrade>>,
-}
-
-impl Exchange {
-    pub fn new(
-        connection: Arc<Connection>,
-        capabilities: Capabilities,
-        upgrade: Option<Box<Upgrade>>,
-    ) -> Self {
-        let (id, progress, client_behind, abandoned, departure, upload_failure, writer) = Default::default();
-        Self {
-            connection,
-            capabilities,
-            id,
-            progress,
-            client_behind,
-            abandoned,
-            departure,
-            upload_failure,
-            writer,
-            upgrade,
-        }
-    }
-
-    pub fn id(&self) -> &str {
-        self.id.get_or_init(|| format!("{:016x}", fastrand::u64(..)))
-    }
-
-    /// A count that changes whenever body bytes move to or from the client.
-    pub fn progress(&self) -> u64 {
-        self.progress.load(Ordering::Relaxed)
-    }
-
-    pub fn advance(&self) {
-        self.progress.fetch_add(1, Ordering::Relaxed);
-    }
-
-    /// Whether the transport is waiting for the client to take more of the response. Its own timeout bounds that
-    /// wait, so the time is not held against whoever writes the response.
-    pub fn is_client_behind(&self) -> bool {
-        self.client_behind.load(Ordering::Relaxed)
-    }
-
-    pub fn set_client_behind(&self, is_behind: bool) {
-        self.client_behind.store(is_behind, Ordering::Relaxed);
-    }
-
-    /// Records that the client left before its response was complete.
-    pub fn abandon(&self) {
-        self.abandoned.store(true, Ordering::SeqCst);
-        self.departure.notify_waiters();
-    }
-
-    pub fn is_abandoned(&self) -> bool {
-        self.abandoned.load(Ordering::SeqCst)
-    }
-
-    /// Never finishes for a request that is answered in full.
-    pub async fn abandoned(&self) {
-        let departure = self.departure.notified();
-        if !self.is_abandoned() {
-            departure.await;
-        }
-    }
-
-    /// Records that the client's body broke a rule. It outranks whatever the handler makes of the broken body.
-    pub fn fail_upload(&self, failure: Failure) {
-        self.upload_failure.get_or_init(|| failure);
-    }
-
-    pub fn upload_failure(&self) -> Option<&Failure> {
-        self.upload_failure.get()
-    }
-
-    pub fn report_to(&self, log: &Arc<Log>, component: &Arc<str>) {
-        self.writer.get_or_init(|| (log.clone(), component.clone()));
-    }
-
-    /// Logs why the response could not be delivered, in the log of whoever wrote it.
-    pub fn report(&self, failure: &Failure) {
-        let text = format!("the response was aborted: {}", self.upload_failure().unwrap_or(failure).detail);
-        match (self.writer.get(), self.upload_failure()) {
-            (Some((log, component)), None) => log.record(Kind::Fault, component, Some(self), &text),
-            (Some((log, component)), Some(_)) => log.record(Kind::Note, component, Some(self), &text),
-            (None, None) => tracing::error!(request = %self.id(), "{}", text.escape_debug()),
-            (None, Some(_)) => {}
-        }
-    }
-}
-
-impl fmt::Debug for Exchange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Exchange").field("connection", &self.connection).finish_non_exhaustive()
     }
 }
 

@@ -5,19 +5,23 @@
 mod body;
 mod budget;
 pub mod disk;
+mod exchange;
 mod facts;
 mod failure;
 pub mod fields;
 mod handler;
 pub mod log;
 pub mod path;
+pub mod realtime;
 mod time;
 mod upgrade;
 mod usage;
+pub mod webtransport;
 
 pub use body::Body;
 pub use budget::{Budget, Charge, Commons, Counted};
-pub use facts::{Capabilities, Connection, Exchange, Facts, Peer, Protocol};
+pub use exchange::Exchange;
+pub use facts::{Capabilities, Connection, Facts, Peer, Protocol};
 pub use failure::{Cause, Failure};
 pub use handler::{Handler, Reply};
 pub use time::{Period, within};

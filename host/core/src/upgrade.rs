@@ -15,6 +15,7 @@ use http_body_util::{BodyExt, StreamBody};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use crate::webtransport::Streams;
 use crate::{Body, Exchange, Failure};
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -27,13 +28,25 @@ pub type Takeover = Box<dyn FnOnce(Tunnel) -> BoxFuture<'static, ()> + Send>;
 pub struct Upgrade {
     /// What the client asks to speak, in lower case, such as `websocket`.
     pub protocol: String,
+    /// The handshake as the client sent it, whatever layers have made of it since.
+    pub head: http::request::Parts,
+    /// For `webtransport` on HTTP/3.
+    pub streams: Option<Arc<dyn Streams>>,
     is_offered: AtomicBool,
     delivered: Mutex<Option<Takeover>>,
 }
 
 impl Upgrade {
-    pub fn new(protocol: &str) -> Box<Self> {
+    pub fn new<B>(
+        protocol: &str,
+        request: &http::Request<B>,
+        streams: Option<Arc<dyn Streams>>,
+    ) -> Box<Self> {
+        let (mut head, ()) = http::Request::new(()).into_parts();
+        (head.uri, head.headers) = (request.uri().clone(), request.headers().clone());
         Box::new(Self {
+            head,
+            streams,
             protocol: protocol.to_ascii_lowercase(),
             is_offered: false.into(),
             delivered: Mutex::new(None),

@@ -17,8 +17,16 @@ use crate::manifest::{Manifest, names};
 use crate::tenants::Account;
 use crate::{Caller, Files, Folder, Problem, files};
 
-const MAX_FILES: usize = 10_000;
+pub(crate) const MAX_FILES: usize = 10_000;
 const MAX_BYTES: ByteSize = ByteSize::gib(1);
+
+pub(crate) fn check_size(files: usize, bytes: u64) -> Result<(), Problem> {
+    if files > MAX_FILES || bytes > MAX_BYTES.as_u64() {
+        return Err(Problem::new(format!("a version may have {MAX_FILES} files, of {MAX_BYTES} in all"))
+            .remedy("split the app"));
+    }
+    Ok(())
+}
 
 #[derive(Clone)]
 pub struct Bundle {
@@ -41,6 +49,10 @@ impl Files for Recorder<'_> {
         Ok(content)
     }
 
+    fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        self.0.list(folder)
+    }
+
     fn name(&self, path: &str) -> String {
         self.0.name(path)
     }
@@ -50,7 +62,9 @@ impl Bundle {
     /// Reads the manifest and every file that it names. It blocks.
     pub fn read(folder: &Folder) -> Result<Self, Problem> {
         let recorder = Recorder(folder, Mutex::default());
-        for component in Manifest::load(&recorder)?.components.values() {
+        let manifest = Manifest::load(&recorder)?;
+        manifest.read_files(&recorder)?;
+        for component in manifest.components.values() {
             component.read(&recorder)?;
         }
         Ok(Self { origin: Some(folder.clone()), ..Self::of(recorder.1.into_inner()) })
@@ -81,11 +95,7 @@ impl Bundle {
                         .remedy("upload it, then deploy again")
                 })?;
             total += content.len() as u64;
-            if listing.len() > MAX_FILES || total > MAX_BYTES.as_u64() {
-                let problem =
-                    Problem::new(format!("a version may have {MAX_FILES} files, of {MAX_BYTES} in all"));
-                return Err(problem.remedy("split the app"));
-            }
+            check_size(listing.len(), total)?;
             charges.push(account.charge(content.len() as u64)?);
             files.insert(path.clone(), (digest.clone(), content));
         }
@@ -123,6 +133,17 @@ impl Files for Bundle {
 
     fn name(&self, path: &str) -> String {
         self.origin.as_ref().map_or_else(|| path.into(), |folder| folder.name(path))
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        let prefix = format!("{folder}/");
+        let below = self.files.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
+        let paths = self.files.get_key_value(folder).into_iter().chain(below).map(|(path, _)| path);
+        Ok(paths.filter(|path| !path.split('/').any(files::is_hidden)).cloned().collect())
+    }
+
+    fn digest(&self, path: &str, content: &[u8]) -> String {
+        self.files.get(path).map_or_else(|| digest(content), |(digest, _)| digest.clone())
     }
 
     fn refetch(&self) -> Option<Refetch> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use hostler_core::Handler;
+use hostler_core::realtime::Listener;
 use hostler_sandbox::{App, Code, Guest, Placement, Sandbox, Tenant};
 use tower::Layer as _;
 
@@ -72,6 +73,10 @@ impl<'a> Cast<'a> {
             guest.warm().await.map_err(|error| component.place.blame(name, error))?;
         }
         Ok(())
+    }
+
+    pub fn listeners(&self) -> impl Iterator<Item = Arc<dyn Listener>> {
+        self.guests.values().filter_map(Guest::listener)
     }
 
     pub fn handler(&self, target: &Target) -> Result<Chain, Problem> {

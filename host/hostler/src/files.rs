@@ -16,6 +16,15 @@ pub const MANIFEST: &str = "hostler.toml";
 pub trait Files: Send + Sync {
     fn read(&self, path: &str, limit: ByteSize) -> io::Result<Bytes>;
 
+    /// The paths of the files in a folder and below it, or of one file, except for hidden ones.
+    fn list(&self, _folder: &str) -> io::Result<Vec<String>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn digest(&self, _path: &str, content: &[u8]) -> String {
+        hostler_core::disk::digest(content)
+    }
+
     /// What to call the file in a message.
     fn name(&self, path: &str) -> String {
         path.into()
@@ -75,7 +84,36 @@ pub(crate) fn only(name: &str, wasm: &str) -> String {
     )
 }
 
+/// Whether a file or a folder is one that tools leave about, such as `.git` and `.env`.
+pub(crate) fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') && name != ".well-known"
+}
+
 impl Files for Folder {
+    fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        let walk = walkdir::WalkDir::new(self.root.join(folder)).sort_by_file_name().into_iter();
+        let mut paths = Vec::new();
+        for entry in walk.filter_entry(|entry| !is_hidden(&entry.file_name().to_string_lossy())) {
+            let entry = entry?;
+            let path = entry.path().strip_prefix(&self.root).ok().and_then(Path::to_str);
+            match (path, entry.file_type()) {
+                (_, kind) if kind.is_dir() => {}
+                (Some(path), kind) if kind.is_file() => paths.push(path.into()),
+                // A link could publish any file of this machine.
+                _ => {
+                    return Err(io::Error::other(format!(
+                        "{} is a link, or not a plain file with a UTF-8 name",
+                        entry.path().display()
+                    )));
+                }
+            }
+            if paths.len() > crate::bundle::MAX_FILES {
+                break;
+            }
+        }
+        Ok(paths)
+    }
+
     fn read(&self, path: &str, limit: ByteSize) -> io::Result<Bytes> {
         match (path, &self.manifest) {
             (MANIFEST, Origin::Implied(text)) => Ok(text.clone().into()),

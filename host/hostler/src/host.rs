@@ -37,7 +37,8 @@ pub(crate) struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    pub fn publish(self) {
+    pub fn publish(mut self) {
+        self.table.tell_connections();
         let retired = self.host.table.swap(self.table.into());
         // Unmapping a version's code and instances is too slow for a worker.
         tokio::task::spawn_blocking(move || drop(retired));
@@ -84,7 +85,13 @@ impl Host {
         let folder = Folder::open(path.as_ref())?;
         let manifest = Manifest::load(&folder)?;
         let id = manifest.id();
-        let ledger = self.tenant(&id.tenant).await?.account.ledger(id.to_string());
+        let account = self.tenant(&id.tenant).await?.account;
+        let ledger = self
+            .table
+            .load()
+            .apps
+            .get(&id)
+            .map_or_else(|| account.ledger(id.to_string()), |app| app.release.live.ledger.clone());
         let version = Version::build(&self.stage, &ledger, None, manifest, &folder).await?;
         let mut draft = self.draft().await;
         let rank = draft.table.apps.get(&id).map_or_else(|| self.next_rank(), |app| app.release.rank);

@@ -90,6 +90,17 @@ impl Bound<'_> {
     pub fn serve(self) -> Server {
         let (table, config) = (self.host.table.clone(), &self.host.config);
         let handler = Handler::from_fn(move |request| table.load().sites.dispatch(request));
-        self.listeners.serve(handler, with_headroom(&config.limits), config.timeouts.clone())
+        let server = self.listeners.serve(handler, with_headroom(&config.limits), config.timeouts.clone());
+        // Sockets and event streams never end by themselves, so a drain would always run to its limit.
+        let (draining, table) = (server.draining(), self.host.table.clone());
+        tokio::spawn(async move {
+            draining.await;
+            table
+                .load_full()
+                .apps
+                .values()
+                .for_each(|app| app.release.live.ledger.hub.close("the server is stopping"));
+        });
+        server
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hostler_core::{Cause, Handler};
+use hostler_realtime::Venue;
 use hostler_sandbox::{App, Sandbox};
 
 use crate::chain::{self, Cast, Chain, Codes};
@@ -49,8 +50,12 @@ impl Shell {
         let mut shell = Self { parts, codes, domain, terms: config.tenants.clone(), nobody };
         shell.cast(stage, &stage.ledger)?.warm().await?;
         shell.check(stage, &Terms::of("every tenant", &shell.terms, &toml::Table::new())?)?;
-        shell.nobody =
-            door(shell.wrap(stage, &stage.ledger, &[], shell.nothing())?, stage.ledger.clone(), Vec::new());
+        shell.nobody = door(
+            shell.wrap(stage, &stage.ledger, &[], shell.nothing())?,
+            stage.ledger.clone(),
+            Vec::new(),
+            Venue::new(&stage.ledger.hub, Default::default()),
+        );
         Ok(shell)
     }
 

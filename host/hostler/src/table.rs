@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use hostler_core::{Cause, Handler};
+use hostler_realtime::Hub;
 use http::StatusCode;
 use imbl::OrdMap;
 
@@ -46,6 +47,8 @@ pub(crate) struct Table {
     pub tenants: OrdMap<String, Tenant>,
     pub apps: OrdMap<AppId, Arc<Placed>>,
     pub sites: Sites,
+    /// The apps whose connections have yet to hear of this copy's changes.
+    changed: Vec<(AppId, Arc<Hub>)>,
 }
 
 impl Table {
@@ -55,6 +58,7 @@ impl Table {
             shell: shell.into(),
             tenants: OrdMap::new(),
             apps: OrdMap::new(),
+            changed: Vec::new(),
         }
     }
 
@@ -110,8 +114,12 @@ impl Table {
             .iter()
             .filter(|route| route.target.kind == Kind::Builtin && route.target.name == builtin::HEALTH);
         let health = health.take(builtin::MAX_HEALTH_ROUTES).map(|route| route.path.clone()).collect();
-        let handler =
-            door(self.shell.wrap(stage, &live.ledger, &terms.layers, chain)?, live.ledger.clone(), health);
+        let handler = door(
+            self.shell.wrap(stage, &live.ledger, &terms.layers, chain)?,
+            live.ledger.clone(),
+            health,
+            live.venue.clone(),
+        );
         let site =
             Arc::new(Site { id: id.clone(), is_trusted: live.is_trusted, rank: release.rank, handler });
 
@@ -129,6 +137,7 @@ impl Table {
             })?;
         }
         let suspension = suspension.map(|problem| problem.to_string());
+        self.changed.push((id.clone(), live.ledger.hub.clone()));
         self.apps.insert(id, Arc::new(Placed { release, site, claims, suspension }));
         Ok(())
     }
@@ -159,6 +168,23 @@ impl Table {
     pub fn remove(&mut self, id: &AppId) {
         let Some(app) = self.apps.remove(id) else { return };
         app.claims.iter().for_each(|claim| self.sites.remove(claim, &app.site));
+        self.changed.push((id.clone(), app.release.live.ledger.hub.clone()));
+    }
+
+    /// Moves, drains or closes the connections of the apps that have changed. Call it when the copy is sure to be used.
+    pub fn tell_connections(&mut self) {
+        for (id, hub) in std::mem::take(&mut self.changed) {
+            match self
+                .apps
+                .get(&id)
+                .filter(|app| app.suspension.is_none() && Arc::ptr_eq(&app.release.live.ledger.hub, &hub))
+            {
+                Some(app) => hub.serve(
+                    [&app.release.live].into_iter().chain(&app.release.canary).map(|version| &version.venue),
+                ),
+                None => hub.close("the app has been removed"),
+            }
+        }
     }
 
     /// The same tenants and apps under another operator's file.

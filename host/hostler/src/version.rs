@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hostler_core::{Charge, Handler};
-use hostler_sandbox::Shape;
+use hostler_realtime::Venue;
+use hostler_sandbox::{App, Shape};
 
 use crate::chain::{self, Cast, Chain};
 use crate::manifest::{Manifest, Target};
@@ -22,6 +23,7 @@ pub struct Version {
     pub(crate) ledger: Ledger,
     /// Without the server's layers, which can change while the version stays.
     pub(crate) chain: Chain,
+    pub(crate) venue: Arc<Venue>,
     _memory: Charge,
 }
 
@@ -37,13 +39,23 @@ impl Version {
         manifest: Manifest,
         files: &dyn Files,
     ) -> Result<Arc<Self>, Problem> {
-        let memory = ledger.account.charge(manifest.footprint())?;
+        let (mut assets, mut bytes) = (hostler_layers::files::Files::default(), manifest.footprint());
+        for (path, content) in manifest.read_files(files)? {
+            bytes += (content.len() + path.len() + 512) as u64;
+            assets.add(&path, &files.digest(&path, &content), content);
+        }
+        let memory = ledger.account.charge(bytes)?;
         let codes =
             chain::compile(&stage.sandbox, &ledger.account.sandbox, &manifest.components, files).await?;
         let shapes = codes.iter().map(|(name, code)| (name.clone(), code.shape.clone())).collect();
         terms.map(|terms| terms.permit(&manifest, &shapes)).transpose()?;
         let is_trusted = terms.is_none();
-        let app = ledger.app(manifest.config.clone(), is_trusted);
+        let venue = Venue::new(&ledger.hub, manifest.sockets.clone());
+        let app = App {
+            venue: Some(venue.clone()),
+            files: Some(Arc::new(move |path, request| assets.reply(path, request))),
+            ..ledger.app(manifest.config.clone(), is_trusted)
+        };
         let cast = Cast::new(&stage.sandbox, &stage.natives, app, &manifest.components, &codes)?;
 
         let mut slots = 0;
@@ -61,6 +73,15 @@ impl Version {
         let routed = Chain { handler: Handler::from_fn(move |request| router.route(request)), slots };
         let chain = cast.wrap(&manifest.layers, routed)?;
         cast.warm().await?;
-        Ok(Arc::new(Self { manifest, shapes, is_trusted, ledger: ledger.clone(), chain, _memory: memory }))
+        cast.listeners().for_each(|listener| venue.enrol(&listener));
+        Ok(Arc::new(Self {
+            manifest,
+            shapes,
+            is_trusted,
+            ledger: ledger.clone(),
+            chain,
+            venue,
+            _memory: memory,
+        }))
     }
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use hostler_core::log::Kind;
-use hostler_core::{Cause, Exchange, Facts, Failure, Reply, Request, Response, fields};
+use hostler_core::{Cause, Exchange, Facts, Failure, Period, Reply, Request, Response, fields, within};
 use http::Method;
 use parking_lot::Mutex;
 
@@ -23,6 +23,8 @@ use crate::{Reuse, admission, value, wasi};
 pub const INLINE: usize = 64 * 1024;
 /// Bounds how long a guest that writes many small chunks keeps its head waiting.
 const GATHER_ROUNDS: usize = 8;
+/// How long a guest that is streaming has to notice that its client has left, and to tidy up.
+const GRACE: Period = Period::seconds(1);
 
 /// A response that was returned whole, or `None` if its head was sent through [`Call::send_head`].
 pub type Outcome = Result<Option<Response>, Failure>;
@@ -43,6 +45,11 @@ pub fn start(site: Arc<Site>, mut request: Request) -> Reply {
 }
 
 impl Call {
+    /// For an event, which has no response.
+    pub fn for_event(site: Arc<Site>, exchange: Arc<Exchange>) -> Arc<Self> {
+        Arc::new(Self { site, exchange, is_head: false, has_answered: true.into(), head: Mutex::new(None) })
+    }
+
     /// Releases the head while the guest goes on writing the body.
     pub fn send_head(&self, response: Response) -> Result<(), Failure> {
         self.check(&response)?;
@@ -67,7 +74,7 @@ impl Call {
         self.log(Kind::Note, "the client left, so the guest was stopped");
     }
 
-    fn report(&self, failure: &Failure) {
+    pub fn report(&self, failure: &Failure) {
         if self.exchange.is_abandoned() {
             self.log_departure();
         } else if let Some(upload) = self.exchange.upload_failure() {
@@ -84,10 +91,12 @@ struct Unfinished<'a>(&'a Call);
 
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
-        match self.0.exchange.is_abandoned() {
-            true => self.0.log_departure(),
-            false => self.0.log(Kind::Note, "an outer layer gave up on the call, so the guest was stopped"),
-        }
+        let why = match (self.0.exchange.is_abandoned(), self.0.has_answered.load(Relaxed)) {
+            (true, _) => return self.0.log_departure(),
+            (_, true) => "its stream outlived its credentials or its version's sockets.drain",
+            (_, false) => "an outer layer gave up on the call",
+        };
+        self.0.log(Kind::Note, &format!("{why}, so the guest was stopped"));
     }
 }
 
@@ -116,7 +125,7 @@ async fn invoke(call: &Arc<Call>, request: &mut Request) -> Outcome {
     let mut instance = guest.checkout().await?;
     let store = &mut instance.store;
     let returned = match &instance.exports {
-        Exports::Value { handler, middleware } => {
+        Exports::Value { handler, middleware, .. } => {
             let export = if call.site.next.is_some() { middleware } else { handler };
             value::call(store, export.as_ref().ok_or(Cause::Crashed)?, call, request).await
         }
@@ -124,7 +133,6 @@ async fn invoke(call: &Arc<Call>, request: &mut Request) -> Outcome {
         Exports::Wasi3(export) => Box::pin(wasi::p3::call(store, export, call, request)).await,
     };
     let outcome = returned.map_err(|trap| store.data().blame(&trap))?;
-    store.data_mut().end();
     guest.give_back(instance);
     match &outcome {
         Ok(Some(response)) => call.check(response)?,
@@ -164,15 +172,20 @@ impl Future for Inline {
             is_over = running.as_mut().poll(cx).is_ready();
         }
         if !is_over {
-            let exchange = self.call.exchange.clone();
-            tokio::spawn(async move {
-                tokio::select! {
-                    biased;
-                    _ = running => {}
-                    () = exchange.abandoned() => {}
-                }
-            });
+            tokio::spawn(go_on(self.call.clone(), running));
         }
         Poll::Ready(*head)
+    }
+}
+
+/// The rest of a call whose head is out.
+async fn go_on(call: Arc<Call>, mut running: BoxFuture<'static, Outcome>) {
+    let drained = call.site.guest.app.venue.as_ref().map(|venue| venue.drained());
+    tokio::select! {
+        biased;
+        _ = &mut running => {}
+        () = call.exchange.abandoned() => drop(within(GRACE, running).await),
+        Some(()) = OptionFuture::from(drained) => {}
+        Some(()) = OptionFuture::from(call.exchange.expiry()) => {}
     }
 }

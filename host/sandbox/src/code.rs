@@ -48,6 +48,7 @@ pub(crate) struct Linked {
     pub pre: InstancePre<State>,
     pub handler: Option<ComponentExportIndex>,
     pub middleware: Option<ComponentExportIndex>,
+    pub events: Option<ComponentExportIndex>,
     weight: u32,
     _resident: Option<Charge>,
 }
@@ -130,7 +131,7 @@ struct Source {
     sandbox: Sandbox,
     tenant: Arc<Tenant>,
     /// The interface and the function for each role.
-    exports: [Option<(String, &'static str)>; 2],
+    exports: [Option<(String, &'static str)>; 3],
     digest: String,
     runtime: Arc<Runtime>,
     /// One folder for each combination of wasmtime, settings and CPU, and in it one file for each component.
@@ -183,7 +184,11 @@ impl Source {
             .as_ref()
             .map(|cache| cache.join(format!("{:016x}", compatibility.finish())).join(&digest));
         let call = if shape.contract == Contract::Value { "call" } else { "handle" };
-        let exports = [shape.handler.clone().zip(Some("handle")), shape.middleware.clone().zip(Some(call))];
+        let exports = [
+            shape.handler.clone().zip(Some("handle")),
+            shape.middleware.clone().zip(Some(call)),
+            shape.events.clone().zip(Some("on")),
+        ];
         let refetch = refetch.filter(|_| cached.is_some());
         Ok((shape, Arc::new(Self { sandbox, tenant, exports, digest, runtime, cached, refetch })))
     }
@@ -247,9 +252,10 @@ impl Source {
                 .map(Some)
                 .ok_or_else(missing)
         };
-        let (handler, middleware) = (function(&self.exports[0])?, function(&self.exports[1])?);
+        let [handler, middleware, events] = self.exports.each_ref().map(function);
+        let (handler, middleware, events) = (handler?, middleware?, events?);
         let resident = self.refetch.as_ref().map(|_| self.sandbox.0.residents.count());
-        let code = Arc::new(Linked { pre, handler, middleware, weight, _resident: resident });
+        let code = Arc::new(Linked { pre, handler, middleware, events, weight, _resident: resident });
         let mut loaded = self.sandbox.0.loaded.lock();
         if loaded.len() == loaded.capacity() {
             loaded.retain(|_, code| code.strong_count() > 0);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hostler_core::log::Log;
-use hostler_core::{Cause, Exchange, Failure, Handler, Usage, within};
+use hostler_core::realtime::{Listener, Venue};
+use hostler_core::{Cause, Exchange, Failure, Handler, Response, Usage, within};
 use parking_lot::Mutex;
 
 use crate::meter::metered;
@@ -22,7 +23,13 @@ pub struct App {
     pub config: Settings,
     /// The operator deployed it, so the tenant's ceilings do not apply.
     pub is_trusted: bool,
+    /// The operator's layers have neither of these.
+    pub venue: Option<Arc<dyn Venue>>,
+    pub files: Option<FileReply>,
 }
+
+/// Makes the reply for one of an app's files, from its path and the request's fields.
+pub type FileReply = Arc<dyn Fn(&str, &http::HeaderMap) -> Response + Send + Sync>;
 
 /// A component and its instances. Instances never leave their guest, so they never cross apps or versions.
 pub struct Guest {
@@ -93,6 +100,11 @@ impl Guest {
     pub fn layer(self: &Arc<Self>, placement: Placement) -> Result<GuestLayer, LoadError> {
         self.code.shape.check_role(Role::Middleware)?;
         Ok(GuestLayer { guest: self.clone(), placement })
+    }
+
+    /// `None` if the component handles no events.
+    pub fn listener(self: &Arc<Self>) -> Option<Arc<dyn Listener>> {
+        self.code.shape.events.as_ref().map(|_| self.clone() as Arc<dyn Listener>)
     }
 
     /// Starts one instance, which shows that the component can start and spares the first request the wait.

@@ -22,6 +22,9 @@ pub struct PoolOptions {
     pub components: u32,
     /// For all tenants together. By default three quarters of the machine's, or of the cgroup's; then 503.
     pub memory: Option<ByteSize>,
+    /// No instance serves twice in a row, so that a guest which relies on its globals shows it at once.
+    #[serde(skip)]
+    pub alternate: bool,
 }
 
 impl Default for PoolOptions {
@@ -34,6 +37,7 @@ impl Default for PoolOptions {
             idle: Period::seconds(60),
             components: 1000,
             memory: None,
+            alternate: false,
         }
     }
 }

@@ -116,7 +116,11 @@ pub struct Instance {
 }
 
 pub enum Exports {
-    Value { handler: Option<value::Export>, middleware: Option<value::Export> },
+    Value {
+        handler: Option<value::Export>,
+        middleware: Option<value::Export>,
+        events: Option<value::events::Export>,
+    },
     Wasi2(wasi::p2::Export),
     Wasi3(wasi::p3::Export),
 }
@@ -125,7 +129,10 @@ impl Guest {
     pub(crate) async fn checkout(self: &Arc<Self>) -> Result<Instance, Failure> {
         let warm = {
             let mut idle = self.idle.lock();
-            let instance = idle.instances.pop();
+            let instance = match self.sandbox.0.options.alternate {
+                true => (idle.instances.len() > 1).then(|| idle.instances.remove(0)),
+                false => idle.instances.pop(),
+            };
             idle.has_run = true;
             idle.unneeded = idle.unneeded.min(idle.instances.len());
             instance
@@ -136,7 +143,8 @@ impl Guest {
         }
     }
 
-    pub(crate) fn give_back(self: &Arc<Self>, instance: Instance) {
+    pub(crate) fn give_back(self: &Arc<Self>, mut instance: Instance) {
+        instance.store.data_mut().end();
         if self.reuse == Reuse::Fresh || instance.store.data().is_worn() {
             return;
         }
@@ -190,6 +198,7 @@ impl Guest {
             Contract::Value => Some(Exports::Value {
                 handler: typed(&instance, store, &code.handler)?,
                 middleware: typed(&instance, store, &code.middleware)?,
+                events: typed(&instance, store, &code.events)?,
             }),
             Contract::Wasi2 => typed(&instance, store, &code.handler)?.map(Exports::Wasi2),
             Contract::Wasi3 => typed(&instance, store, &code.handler)?.map(Exports::Wasi3),

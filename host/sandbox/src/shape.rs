@@ -37,6 +37,7 @@ pub struct Shape {
     /// The exported interface for each role that the component can play.
     pub(crate) handler: Option<String>,
     pub(crate) middleware: Option<String>,
+    pub(crate) events: Option<String>,
 }
 
 const WORLDS: &str = "Hostler runs components that export hostler:http/handler or hostler:http/middleware at 0.1.x, \
@@ -75,7 +76,8 @@ impl Shape {
             let remedy = format!("{WORLDS}; build it with a current SDK against one of those");
             return Err(LoadError::new(format!("the component exports {found}"), remedy));
         };
-        Ok(Self { contract, imports, handler, middleware })
+        let events = export("hostler:http/events", "0.1.").filter(|_| contract == Contract::Value);
+        Ok(Self { contract, imports, handler, middleware, events })
     }
 
     pub fn check_role(&self, role: Role) -> Result<(), LoadError> {

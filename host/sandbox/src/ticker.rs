@@ -61,7 +61,24 @@ impl Ticker {
     }
 }
 
+/// Linux lets a running thread finish its time slice, of several milliseconds, unless the one that wakes has a shorter
+/// one. So on a busy core a tick would come that much late.
+fn ask_for_short_slices() {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "no safe wrapper is at hand")]
+    // SAFETY: the pointer is to a live value of the size that it states. A kernel before 6.12 ignores the slice.
+    unsafe {
+        let mut wish: libc::sched_attr = std::mem::zeroed();
+        wish.size = size_of_val(&wish) as u32;
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wish, wish.size, 0) == 0 {
+            wish.sched_runtime = TICK.as_nanos() as u64 / 10;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0);
+        }
+    }
+}
+
 fn run(shared: &Weak<Shared>) {
+    ask_for_short_slices();
     let (mut hurried, mut calm) = (0u32, 0u32);
     while let Some(shared) = shared.upgrade() {
         hurried =

@@ -3,7 +3,8 @@
 use bytesize::ByteSize;
 use hostler_core::{Capabilities, Cause, Failure, Upgrade, fields, path};
 use http::header::{
-    CONNECTION, COOKIE, Entry, HOST, HeaderMap, HeaderName, HeaderValue, TE, TRANSFER_ENCODING, UPGRADE,
+    CONNECTION, COOKIE, EXPECT, Entry, HOST, HeaderMap, HeaderName, HeaderValue, TE, TRANSFER_ENCODING,
+    UPGRADE,
 };
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
@@ -13,25 +14,32 @@ use crate::Limits;
 use crate::session::Session;
 use crate::tunnel::Connect;
 
-pub(crate) fn capabilities<B>(request: &http::Request<B>) -> Capabilities {
+pub(crate) fn capabilities<B>(request: &http::Request<B>, session: &Session) -> Capabilities {
     let mut capabilities = Capabilities::default();
     capabilities.trailers = request.version() > Version::HTTP_11 || lists(request.headers(), TE, "trailers");
     capabilities.extended_connect = request.version() > Version::HTTP_11;
+    capabilities.early_hints = request.version() >= Version::HTTP_11;
+    capabilities.datagrams = session.has_datagrams;
     capabilities
+}
+
+/// hyper answers this itself on HTTP/1.1.
+pub(crate) fn expects_continue(parts: &Parts) -> bool {
+    parts.version > Version::HTTP_11 && lists(&parts.headers, EXPECT, "100-continue")
 }
 
 /// Gives an extended CONNECT the shape of an HTTP/1.1 upgrade, and returns what either asks for.
 pub(crate) fn upgrade<B>(request: &mut http::Request<B>) -> Option<Box<Upgrade>> {
     if request.method() == Method::CONNECT {
-        let Connect(protocol) = request.extensions_mut().remove()?;
+        let Connect { protocol, streams } = request.extensions_mut().remove()?;
         *request.method_mut() = Method::GET;
-        return Some(Upgrade::new(&protocol));
+        return Some(Upgrade::new(&protocol, request, streams));
     }
     // hyper attaches this only to an HTTP/1.1 request with an `Upgrade` field.
     request.extensions_mut().remove::<hyper::upgrade::OnUpgrade>()?;
     let protocol = request.headers().get(UPGRADE)?.to_str().ok()?.split(',').next()?;
     (request.method() == Method::GET && lists(request.headers(), CONNECTION, "upgrade"))
-        .then(|| Upgrade::new(protocol.trim()))
+        .then(|| Upgrade::new(protocol.trim(), request, None))
 }
 
 fn lists(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {

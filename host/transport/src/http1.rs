@@ -1,6 +1,5 @@
 //! HTTP/1.1 and 1.0, by hyper.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io::Cursor;
 use std::pin::Pin;
@@ -9,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, ready};
 
 use futures_util::{FutureExt, TryStreamExt};
-use hostler_core::{Cause, Duplex, Failure, Period, within};
+use hostler_core::{Cause, Duplex, Failure, Period, Tunnel, within};
 use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderValue, StatusCode, Version};
 use http_body::Frame;
@@ -21,22 +20,27 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
 use crate::download::Download;
+use crate::interim::{Interim, Queue};
 use crate::session::Session;
 use crate::upload::linger;
 use crate::watchdog::{Order, Watchdog};
 
 pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> Option<()> {
+    let queue = &Queue::default();
     let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
         let is_old = request.version() == Version::HTTP_10;
         let request = request.map(|body| body.map_err(upload_failure));
-        session.clone().respond(request).map(move |response| Ok::<_, Infallible>(finish(response, is_old)))
+        async move {
+            let response = session.clone().respond(request, &mut { queue }).await;
+            response.map(|response| finish(response, is_old)).ok_or(Failure::from(Cause::Closed))
+        }
     });
     let head = session.rules.limits.head() as usize;
     let mut connection = hyper::server::conn::http1::Builder::new()
         .header_read_timeout(None)
         .max_header_size(head)
         .max_buf_size(head.max(400 * 1024))
-        .serve_connection(TokioIo::new(io), service);
+        .serve_connection(TokioIo::new(Interim::new(io, queue)), service);
     // Most short connections are over before they first wait, and never need one.
     let mut watchdog = None;
     let outcome = poll_fn(|cx| {
@@ -53,19 +57,33 @@ pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> 
     .await?;
 
     let Parts { io, read_buf, .. } = connection.into_parts();
-    let takeover = session.takeover.lock().take().filter(|_| outcome.is_ok());
+    let (io, takeover) = (io.into_inner().io, session.takeover.lock().take().filter(|_| outcome.is_ok()));
     if let Some(takeover) = takeover {
-        let (reader, writer) = tokio::io::split(io.into_inner());
-        let mut running = takeover(Box::new(tokio::io::join(Cursor::new(read_buf).chain(reader), writer)));
+        let tunnel: Tunnel = if read_buf.is_empty() {
+            Box::new(io)
+        } else {
+            let (reader, writer) = tokio::io::split(io);
+            Box::new(tokio::io::join(Cursor::new(read_buf.to_vec()).chain(reader), writer))
+        };
+        // It would keep hyper's whole buffer for as long as the tunnel lasts.
+        drop(read_buf);
+        let mut running = takeover(tunnel);
         let watchdog = watchdog.get_or_insert_with(|| Watchdog::new(session));
         session.activity.begin();
-        poll_fn(|cx| {
-            while running.poll_unpin(cx).is_pending() && ready!(watchdog.poll(cx)) == Order::Close {}
-            Poll::Ready(())
-        })
-        .await;
+        let is_over = poll_fn(|cx| {
+            while running.poll_unpin(cx).is_pending() {
+                if ready!(watchdog.poll(cx)) == Order::Abort {
+                    return Poll::Ready(false);
+                }
+            }
+            Poll::Ready(true)
+        });
+        // After an abort the socket fails, and the takeover gets a moment to see that.
+        if !is_over.await {
+            within(session.rules.timeouts.handshake, running).await;
+        }
     } else if outcome.map_or_else(|error| error.is_parse(), |()| session.has_unread_upload.load(Relaxed)) {
-        Box::pin(close_gently(io.into_inner())).await;
+        Box::pin(close_gently(io)).await;
     }
     Some(())
 }

@@ -17,7 +17,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::coalesce::Coalesce;
 use crate::multiplex::{self, Sink};
 use crate::options::{CONNECTION_WINDOW, STREAM_WINDOW};
-use crate::session::Session;
+use crate::session::{Line, Session};
 use crate::tunnel::Connect;
 use crate::watchdog::{Order, Watchdog};
 
@@ -53,11 +53,14 @@ pub(crate) async fn serve(io: impl AsyncRead + AsyncWrite + Unpin, session: &Arc
             match connection.poll_accept(cx) {
                 Poll::Ready(Some(Ok((mut request, head)))) => {
                     if let Some(protocol) = request.extensions_mut().remove::<h2::ext::Protocol>() {
-                        request.extensions_mut().insert(Connect(protocol.as_str().into()));
+                        request.extensions_mut().insert(Connect::to(protocol.as_str()));
                     }
                     let mut sink = Outgoing { head, body: None, stall: timeouts.stall, is_ended: false };
-                    let response = session.clone().respond(request.map(Incoming));
-                    multiplex::start(async move { multiplex::send(response, &mut sink).await });
+                    let session = session.clone();
+                    multiplex::start(async move {
+                        multiplex::send(session.respond(request.map(Incoming), &mut sink).await?, &mut sink)
+                            .await
+                    });
                 }
                 Poll::Ready(_) => return Poll::Ready(Some(())),
                 Poll::Pending => {
@@ -147,6 +150,12 @@ impl Sink for Outgoing {
         self.body.as_mut()?.send_trailers(trailers).ok()?;
         self.is_ended = true;
         Some(())
+    }
+}
+
+impl Line for Outgoing {
+    async fn interim(&mut self, head: http::Response<()>) -> Option<()> {
+        self.head.send_informational(head).ok()
     }
 
     async fn cancelled(&mut self) {

@@ -10,6 +10,7 @@ mod head;
 mod http1;
 mod http2;
 mod http3;
+mod interim;
 mod listener;
 mod multiplex;
 mod options;

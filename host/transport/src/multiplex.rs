@@ -12,14 +12,13 @@ use http_body::Body;
 use http_body_util::BodyExt;
 
 use crate::download::Download;
+use crate::session::Line;
 
 /// The sending half of a stream. `None` means that it is beyond use. Dropped before its end, it resets the stream.
-pub(crate) trait Sink {
+pub(crate) trait Sink: Line {
     async fn head(&mut self, head: Parts, is_last: bool) -> Option<()>;
     async fn data(&mut self, data: Bytes, is_last: bool) -> Option<()>;
     async fn end(&mut self, trailers: Option<HeaderMap>) -> Option<()>;
-    /// Finishes when the client has cancelled the stream or lost the connection.
-    async fn cancelled(&mut self);
 }
 
 /// Runs a stream in the connection's task until it first waits, and from then on in its own. Most never wait, so
@@ -31,11 +30,8 @@ pub(crate) fn start<T: Send + 'static>(stream: impl Future<Output = T> + Send + 
     }
 }
 
-pub(crate) async fn send(
-    response: impl Future<Output = http::Response<Download>>,
-    sink: &mut impl Sink,
-) -> Option<()> {
-    let (mut head, mut body) = unless_cancelled(response, sink).await?.into_parts();
+pub(crate) async fn send(response: http::Response<Download>, sink: &mut impl Sink) -> Option<()> {
+    let (mut head, mut body) = response.into_parts();
     _ = head.headers.try_entry(DATE).map(|entry| entry.or_try_insert_with(date));
     sink.head(head, body.is_end_stream()).await?;
     while !body.is_end_stream() {

@@ -94,6 +94,12 @@ impl Server {
         self.0.rules.store(Arc::new(Rules { limits, timeouts }));
     }
 
+    /// Finishes when a drain begins.
+    pub fn draining(&self) -> impl Future<Output = ()> + use<> {
+        let shared = self.0.clone();
+        async move { shared.draining().await }
+    }
+
     /// Stops accepting, closes idle connections, and waits for requests in flight.
     /// Returns false if the drain timeout cut some of them.
     pub async fn drain(self) -> bool {
@@ -189,7 +195,8 @@ async fn serve_plain(stream: Stream, peer: Peer, shared: Arc<Shared>) -> Option<
     let mut socket = Socket::new(stream, activity.clone());
     let protocol =
         shared.until_drain(within(shared.rules().timeouts.handshake, socket.sniff())).await??.ok()?;
-    let session = Session::new(shared, Connection::new(protocol, peer, false, None), activity, None);
+    let session =
+        Arc::new(Session::new(shared, Connection::new(protocol, peer, false, None), activity, None));
     match protocol {
         Protocol::Http2 => Box::pin(http2::serve(socket, &session)).await,
         _ => http1::serve(socket, &session).await,
@@ -212,7 +219,8 @@ async fn serve_tls(
     state.set_buffer_limit(Some(2 * crate::coalesce::CAPACITY));
     let protocol = if state.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
     let certificate = state.peer_certificates().and_then(tls::leaf);
-    let session = Session::new(shared, Connection::new(protocol, peer, true, certificate), activity, alt_svc);
+    let session =
+        Arc::new(Session::new(shared, Connection::new(protocol, peer, true, certificate), activity, alt_svc));
     match protocol {
         Protocol::Http2 => Box::pin(http2::serve(stream, &session)).await,
         _ => http1::serve(stream, &session).await,

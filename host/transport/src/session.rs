@@ -1,5 +1,6 @@
 //! One connection's requests, from a parsed head to a response that is safe to put on the wire.
 
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -30,7 +31,16 @@ pub(crate) struct Session {
     pub has_unread_upload: AtomicBool,
     /// An accepted HTTP/1.1 upgrade, until its head has gone out.
     pub takeover: Mutex<Option<Takeover>>,
+    pub has_datagrams: bool,
     alt_svc: Option<HeaderValue>,
+}
+
+/// The way to the client before a response's head.
+pub(crate) trait Line {
+    /// `None` means that it is beyond use.
+    async fn interim(&mut self, head: http::Response<()>) -> Option<()>;
+    /// Finishes when the client has cancelled the request or lost the connection.
+    async fn cancelled(&mut self);
 }
 
 impl Session {
@@ -39,9 +49,10 @@ impl Session {
         connection: Connection,
         activity: Arc<Activity>,
         alt_svc: Option<HeaderValue>,
-    ) -> Arc<Self> {
+    ) -> Self {
         let (authority, has_unread_upload, takeover) = Default::default();
-        Arc::new(Self {
+        Self {
+            has_datagrams: false,
             rules: shared.rules(),
             shared,
             connection: Arc::new(connection),
@@ -50,18 +61,19 @@ impl Session {
             has_unread_upload,
             takeover,
             alt_svc,
-        })
+        }
     }
 
     /// Dropping the future, or the body before its end, tells the exchange that the client has left.
     pub async fn respond(
         self: Arc<Self>,
         mut request: http::Request<impl Source>,
-    ) -> http::Response<Download> {
+        line: &mut impl Line,
+    ) -> Option<http::Response<Download>> {
         let is_head = request.method() == Method::HEAD;
         let upgrade = head::upgrade(&mut request);
         let exchange =
-            Arc::new(Exchange::new(self.connection.clone(), head::capabilities(&request), upgrade));
+            Arc::new(Exchange::new(self.connection.clone(), head::capabilities(&request, &self), upgrade));
         let (parts, source) = request.into_parts();
         // The body of an extended CONNECT is the tunnel, which no layer may read and no body limit applies to.
         let is_tunnel = exchange.upgrade.is_some() && exchange.capabilities.extended_connect;
@@ -72,16 +84,28 @@ impl Session {
             AssertUnwindSafe(reply.unwrap_or_else(|_| Failure::from(Cause::Crashed).into())).catch_unwind();
         // Declared after the reply, so that it is dropped first and the handler can see why it is being dropped.
         let visit = Visit::new(self, exchange);
-        let outcome = (&mut reply).await;
+        let outcome = loop {
+            let head = tokio::select! {
+                biased;
+                outcome = &mut reply => break outcome,
+                head = poll_fn(|cx| visit.exchange.poll_interim(cx)) => head,
+                () = line.cancelled() => return None,
+            };
+            Box::pin(line.interim(head)).await?;
+        };
+        visit.exchange.close_interim();
+        while let Some(head) = visit.exchange.take_interim() {
+            Box::pin(line.interim(head)).await?;
+        }
         let response = match (visit.exchange.upload_failure(), outcome) {
             (Some(failure), _) => failure.clone().into_response(),
             (None, Ok(response)) => response,
             (None, Err(_panic)) => Failure::from(Cause::Crashed).answer(&visit.exchange),
         };
-        match visit.exchange.upgrade.is_some() && response.status().is_success() {
+        Some(match visit.exchange.upgrade.is_some() && response.status().is_success() {
             true => Box::pin(visit.upgrade(response, tunnel)).await,
             false => visit.conclude(response, is_head),
-        }
+        })
     }
 
     /// Answers a request whose head could not be read.
@@ -97,9 +121,11 @@ impl Session {
     ) -> Reply {
         let length = head::admit(&mut parts, self);
         let declared = length.as_ref().map_or(None, |length| *length);
-        let mut body =
-            source.map_or_else(Body::empty, |source| Upload::body(source, declared, self, exchange));
-        if self.connection.protocol == Protocol::Http3 {
+        let source = source.filter(|source| !source.is_end_stream() || declared.unwrap_or(0) > 0);
+        let is_waiting = source.is_some() && head::expects_continue(&parts);
+        let mut body = source
+            .map_or_else(Body::empty, |source| Upload::body(source, declared, is_waiting, self, exchange));
+        if self.connection.protocol == Protocol::Http3 && !is_waiting {
             // hyper and h2 check framing as bytes arrive. QUIC streams are checked as they are read.
             body.gather(&mut std::task::Context::from_waker(std::task::Waker::noop()), 16 * 1024);
         }
@@ -124,13 +150,15 @@ pub(crate) struct Visit {
     pub session: Arc<Session>,
     pub exchange: Arc<Exchange>,
     pub is_over: bool,
+    /// It counts against `limits.requests`.
+    is_request: bool,
 }
 
 impl Visit {
     fn new(session: Arc<Session>, exchange: Arc<Exchange>) -> Self {
         session.activity.begin();
         session.shared.requests.fetch_add(1, Relaxed);
-        Self { session, exchange, is_over: false }
+        Self { session, exchange, is_over: false, is_request: true }
     }
 
     async fn upgrade(self, mut response: Response, tunnel: Option<Body>) -> http::Response<Download> {
@@ -156,7 +184,16 @@ impl Visit {
         self.conclude(response, false)
     }
 
-    fn conclude(self, response: Response, is_head: bool) -> http::Response<Download> {
+    fn uncount(&mut self) {
+        if std::mem::take(&mut self.is_request) {
+            self.session.shared.requests.fetch_sub(1, Relaxed);
+        }
+    }
+
+    fn conclude(mut self, response: Response, is_head: bool) -> http::Response<Download> {
+        if self.exchange.is_session() {
+            self.uncount();
+        }
         let mut response = Download::response(response, is_head, self);
         if let Some(alt_svc) = response.body().visit().session.alt_svc.clone() {
             _ = response.headers_mut().try_entry(ALT_SVC).map(|entry| entry.or_try_insert(alt_svc));
@@ -172,6 +209,6 @@ impl Drop for Visit {
         }
         self.exchange.set_client_behind(false);
         self.session.activity.end();
-        self.session.shared.requests.fetch_sub(1, Relaxed);
+        self.uncount();
     }
 }

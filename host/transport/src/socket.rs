@@ -43,6 +43,9 @@ impl Socket {
     }
 
     fn wrote(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if outcome.is_pending() && self.activity.wants_reset() {
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        }
         self.activity.wrote(outcome.is_ready());
         outcome
     }

@@ -1,27 +1,35 @@
 //! Upgrades on HTTP/2 and HTTP/3, where an extended CONNECT turns one stream's two bodies into the tunnel.
 
 use std::io;
+use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
+use hostler_core::webtransport::Streams;
 use hostler_core::{Body, Takeover};
 use http_body::Frame;
 use http_body_util::{BodyDataStream, StreamBody};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-const BUFFER: usize = 16 * 1024;
+const BUFFER: usize = 64 * 1024;
 
-/// The `:protocol` of an extended CONNECT.
+/// An extended CONNECT.
 #[derive(Clone)]
-pub(crate) struct Connect(pub String);
+pub(crate) struct Connect {
+    pub protocol: String,
+    pub streams: Option<Arc<dyn Streams>>,
+}
 
-/// The response body. Reading it runs the takeover, so a cancelled stream cancels that too.
+impl Connect {
+    pub fn to(protocol: &str) -> Self {
+        Self { protocol: protocol.into(), streams: None }
+    }
+}
+
+/// The response body. The takeover has a task of its own, so that it goes on while the client is slow to read, and
+/// finds its tunnel broken when the stream is cancelled.
 pub(crate) fn open(takeover: Takeover, incoming: Body) -> Body {
     let (near, far) = tokio::io::duplex(BUFFER);
     let incoming = StreamReader::new(BodyDataStream::new(incoming).map_err(io::Error::other));
-    let running =
-        stream::once(takeover(Box::new(tokio::io::join(incoming, near)))).filter_map(async |()| None);
-    Body::new(StreamBody::new(stream::select(
-        running,
-        ReaderStream::with_capacity(far, BUFFER).map_ok(Frame::data),
-    )))
+    tokio::spawn(takeover(Box::new(tokio::io::join(incoming, near))));
+    Body::new(StreamBody::new(ReaderStream::with_capacity(far, BUFFER / 4).map_ok(Frame::data)))
 }

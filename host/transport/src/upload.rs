@@ -27,6 +27,8 @@ pub(crate) struct Upload<B: Source> {
     session: Arc<Session>,
     exchange: Arc<Exchange>,
     declared: Option<u64>,
+    /// The client sends nothing until it gets 100 Continue, which the first read asks for.
+    is_waiting: bool,
     received: u64,
     stall: Option<Pin<Box<Sleep>>>,
 }
@@ -37,17 +39,33 @@ impl<B: HttpBody<Data = Bytes, Error = Failure> + Send + Unpin + 'static> Source
 type Next = Result<Option<Frame<Bytes>>, Failure>;
 
 impl<B: Source> Upload<B> {
-    pub fn body(source: B, declared: Option<u64>, session: &Arc<Session>, exchange: &Arc<Exchange>) -> Body {
-        if source.is_end_stream() && declared.unwrap_or(0) == 0 {
-            return Body::empty();
-        }
+    pub fn body(
+        source: B,
+        declared: Option<u64>,
+        is_waiting: bool,
+        session: &Arc<Session>,
+        exchange: &Arc<Exchange>,
+    ) -> Body {
         // An upload can outlast its response, and the connection is not idle until it ends.
         session.activity.begin();
         let (session, exchange) = (session.clone(), exchange.clone());
-        Body::new(Self { source: Some(source), session, exchange, declared, received: 0, stall: None })
+        Body::new(Self {
+            source: Some(source),
+            session,
+            exchange,
+            declared,
+            is_waiting,
+            received: 0,
+            stall: None,
+        })
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+        if std::mem::take(&mut self.is_waiting) {
+            let mut head = http::Response::new(());
+            *head.status_mut() = http::StatusCode::CONTINUE;
+            self.exchange.inform(head);
+        }
         let Some(source) = &mut self.source else { return Poll::Ready(Ok(None)) };
         let Poll::Ready(frame) = Pin::new(source).poll_frame(cx) else {
             let limit = self.session.rules.timeouts.stall;

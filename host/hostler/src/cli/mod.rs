@@ -61,7 +61,10 @@ impl Command {
         let single = || runtime(NonZeroU16::new(1));
         match self {
             Self::Serve { apps, flags } => serve::run(&flags, serve::Apps::Fixed(apps)),
-            Self::Dev { dir, flags } => serve::run(&flags, serve::Apps::Watched(dir)),
+            Self::Dev { dir, mut flags } => {
+                flags.is_dev = true;
+                serve::run(&flags, serve::Apps::Watched(dir))
+            }
             Self::Build { dir } => single()?.block_on(build::run(&dir)),
             Self::Check { app } => single()?.block_on(check::run(&app)),
             Self::Manage(command) => single()?.block_on(command.run()),

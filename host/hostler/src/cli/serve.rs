@@ -32,6 +32,8 @@ pub struct Flags {
     /// The operator's file: listeners, certificates, limits and layers. Flags overrule it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[arg(skip)]
+    pub is_dev: bool,
 }
 
 impl Flags {
@@ -46,6 +48,7 @@ impl Flags {
             config.tls.certificates = vec![CertificateFiles { cert, key }];
         }
         config.state = self.state.clone().unwrap_or(config.state);
+        config.pool.alternate = self.is_dev;
         config.compile.program = Some(hostler::act_as_compiler()?);
         Ok(config)
     }

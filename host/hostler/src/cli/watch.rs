@@ -25,9 +25,9 @@ pub struct Watcher {
     control: Arc<Control>,
     watcher: RecommendedWatcher,
     events: mpsc::UnboundedReceiver<PathBuf>,
-    /// The folder of sources, if anything is built from it.
+    /// The folder of sources, if anything is built or served from it.
     sources: Option<PathBuf>,
-    /// The manifests and the prebuilt components, wherever they are.
+    /// The manifests, the prebuilt components and the app's files, wherever they are.
     inputs: HashSet<PathBuf>,
     outputs: HashSet<PathBuf>,
     /// What each changed file last held, so that writing the same again is no change.
@@ -108,10 +108,13 @@ impl Watcher {
         let components = |is_built| {
             manifest.components.values().filter(move |it| it.build.is_some() == is_built).map(|it| &it.wasm)
         };
-        let inputs = manifest.sources.iter().chain(components(false)).map(|path| root.join(path));
+        // The build may make these, so they may not be there yet.
+        let files = manifest.read_files(folder).unwrap_or_default();
+        let inputs =
+            manifest.sources.iter().chain(components(false)).chain(files.keys()).map(|path| root.join(path));
         self.inputs = inputs.chain([Path::new(".").join(&self.app)]).filter_map(real).collect();
         self.outputs = components(true).filter_map(|path| real(root.join(path))).collect();
-        self.sources = components(true).next().map(|_| root.clone());
+        self.sources = components(true).chain(files.keys()).next().map(|_| root.clone());
 
         // Folders and not files, since editors replace a file when they save it.
         let mut folders: HashSet<&Path> = self.inputs.iter().filter_map(|file| file.parent()).collect();

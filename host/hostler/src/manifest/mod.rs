@@ -32,6 +32,9 @@ pub struct Manifest {
     pub private: bool,
     pub config: Settings,
     pub layers: Vec<Arc<Layer>>,
+    pub sockets: hostler_realtime::Options,
+    /// The folders whose files a guest may reply with.
+    pub(crate) files: BTreeMap<String, Place>,
     pub components: BTreeMap<String, Component>,
     pub routes: Vec<Route>,
     pub not_found: Option<Target>,
@@ -77,6 +80,12 @@ impl Manifest {
                 .transpose()?
                 .filter(|mount| !mount.is_empty()),
             private: root.private,
+            sockets: root.sockets,
+            files: root
+                .files
+                .iter()
+                .map(|folder| Ok((names::folder(&text, folder)?, text.at(folder.span()))))
+                .collect::<Result<_, Problem>>()?,
             config: parts::config(&text, root.config)?,
             layers: parts::layers(&text, root.layers)?,
             not_found: root.not_found.map(component),
@@ -90,6 +99,30 @@ impl Manifest {
 
     pub fn id(&self) -> AppId {
         AppId::new(&self.tenant, &self.name)
+    }
+
+    /// The path and the content of each of its `files`.
+    pub fn read_files(&self, source: &dyn Files) -> Result<BTreeMap<String, bytes::Bytes>, Problem> {
+        let (mut files, mut bytes) = (BTreeMap::new(), 0);
+        for (folder, place) in &self.files {
+            let failed = |path: &str, error: &dyn std::fmt::Display| {
+                place
+                    .problem(format!("cannot read {}: {error}", source.name(path)))
+                    .remedy("the path is relative to this file")
+            };
+            let paths = source.list(folder).map_err(|error| failed(folder, &error))?;
+            if paths.is_empty() {
+                return Err(failed(folder, &"it has no files"));
+            }
+            for path in paths {
+                let content =
+                    source.read(&path, parts::MAX_COMPONENT).map_err(|error| failed(&path, &error))?;
+                bytes += content.len() as u64;
+                files.insert(path, content);
+                crate::bundle::check_size(files.len(), bytes)?;
+            }
+        }
+        Ok(files)
     }
 
     /// Every use of a handler or a layer.

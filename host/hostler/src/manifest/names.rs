@@ -61,6 +61,17 @@ pub fn mount(text: &Arc<Text>, word: &Word) -> Result<String, Problem> {
         .ok_or_else(|| refuse(text, word, "a mount point", remedy))
 }
 
+/// A folder, or a file, below the manifest's own.
+pub fn folder(text: &Arc<Text>, word: &Word) -> Result<String, Problem> {
+    let parts: Vec<&str> =
+        word.get_ref().split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
+    let is_inside = !parts.is_empty()
+        && !word.get_ref().starts_with('/')
+        && !parts.iter().copied().any(crate::files::is_hidden);
+    let remedy = r#"name one that is below this file's and not hidden, such as "public""#;
+    is_inside.then(|| parts.join("/")).ok_or_else(|| refuse(text, word, "a folder of the app", remedy))
+}
+
 pub fn method(text: &Arc<Text>, word: &Word) -> Result<Method, Problem> {
     let remedy = r#"list each method on its own, as in ["GET", "PUT"], or leave `methods` out to take any"#;
     let method = word.get_ref().to_ascii_uppercase();

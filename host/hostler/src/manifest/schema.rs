@@ -23,6 +23,10 @@ pub struct Root {
     pub private: bool,
     #[serde(default)]
     pub layers: Layers,
+    #[serde(default)]
+    pub files: Vec<Word>,
+    #[serde(default)]
+    pub sockets: hostler_realtime::Options,
     pub not_found: Option<Word>,
     pub method_not_allowed: Option<Word>,
     #[serde(default)]

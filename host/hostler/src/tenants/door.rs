@@ -1,11 +1,15 @@
-//! What a request meets first, before any layer: its tenant's budgets, and the counts that `hostler apps` shows.
+//! What a request meets first, before any layer: its tenant's budgets, the check of a socket's handshake, and the counts
+//! that `hostler apps` shows.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::FutureExt;
 use hostler_core::log::Kind;
-use hostler_core::{Body, Cause, Facts, Failure, Handler, Period, Reply, Request, Response, within};
+use hostler_core::{
+    Body, Cause, Exchange, Facts, Failure, Handler, Period, Reply, Request, Response, within,
+};
+use hostler_realtime::Venue;
 use http_body_util::BodyExt;
 
 use super::Ledger;
@@ -19,6 +23,8 @@ struct Door {
     ledger: Ledger,
     /// The paths of the app's health routes, which answer however busy it is.
     health: Vec<Arc<str>>,
+    /// The live version's.
+    venue: Arc<Venue>,
 }
 
 /// One request in flight.
@@ -30,26 +36,29 @@ impl Drop for Pass {
     }
 }
 
-pub fn door(inner: Handler, ledger: Ledger, health: Vec<Arc<str>>) -> Handler {
-    let door = Arc::new(Door { inner, ledger, health });
+pub fn door(inner: Handler, ledger: Ledger, health: Vec<Arc<str>>, venue: Arc<Venue>) -> Handler {
+    let door = Arc::new(Door { inner, ledger, health, venue });
     Handler::from_fn(move |request| door.enter(request))
 }
 
 impl Door {
     fn enter(self: &Arc<Self>, mut request: Request) -> Reply {
-        let Ledger { account, usage, log } = &self.ledger;
+        let Ledger { account, usage, log, .. } = &self.ledger;
         usage.requests.fetch_add(1, Relaxed);
         let is_health = self.health.iter().any(|path| **path == *request.uri().path());
         let exchange = &Facts::of(request.extensions_mut()).exchange;
+        if let Some(refusal) = exchange.upgrade.as_ref().and_then(|_| self.venue.refusal(exchange)) {
+            return Box::pin(std::future::ready(refusal));
+        }
         let budget = if !exchange.connection.seat(&account.connections) {
             "connections"
         } else if !account.requests.try_take(1) {
             "requests"
         } else {
-            let pass = Pass(self.clone());
+            let (pass, exchange) = (Pass(self.clone()), exchange.clone());
             let reply = self.inner.handle(request);
             let reply = if is_health { Box::pin(check_health(reply)) } else { reply };
-            return Box::pin(reply.map(|response| pass.leave(response)));
+            return Box::pin(reply.map(move |response| pass.leave(response, &exchange)));
         };
         if is_health {
             return Box::pin(std::future::ready(builtin::healthy()));
@@ -68,13 +77,17 @@ async fn check_health(reply: Reply) -> Response {
 }
 
 impl Pass {
-    /// A body that is still to come keeps the pass.
-    fn leave(self, response: Response) -> Response {
+    /// A body that is still to come keeps the pass, unless the host holds it as a connection.
+    fn leave(self, response: Response, exchange: &Exchange) -> Response {
         let has_failed = response.status().is_server_error();
         if has_failed {
             self.count_error();
         }
         if response.body().as_bytes().is_some() {
+            return response;
+        }
+        let response = self.0.venue.keep_alive(response);
+        if exchange.is_session() {
             return response;
         }
         response.map(|body| {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use hostler_core::log::{Log, Volume};
 use hostler_core::{Budget, Charge, Commons, Usage};
+use hostler_realtime::Hub;
 use hostler_sandbox::{App, Sandbox, Settings};
 use serde::{Deserialize, Serialize};
 
@@ -113,7 +114,9 @@ impl Account {
 
     pub fn ledger(self: &Arc<Self>, label: String) -> Ledger {
         let log = Log::new(label, self.volume.clone(), &self.sandbox.memory).into();
-        Ledger { account: self.clone(), log, usage: Arc::default() }
+        let tenant = self.sandbox.clone();
+        let hub = Hub::new(self.connections.clone(), move |bytes| tenant.charge(bytes));
+        Ledger { account: self.clone(), log, usage: Arc::default(), hub }
     }
 }
 
@@ -123,6 +126,7 @@ pub(crate) struct Ledger {
     pub account: Arc<Account>,
     pub log: Arc<Log>,
     pub usage: Arc<Usage>,
+    pub hub: Arc<Hub>,
 }
 
 impl Ledger {
@@ -133,6 +137,8 @@ impl Ledger {
             usage: self.usage.clone(),
             config,
             is_trusted,
+            venue: None,
+            files: None,
         }
     }
 }

@@ -25,6 +25,11 @@ async fn dev_rebuilds_and_swaps_and_keeps_the_last_good_version_and_its_own_stat
     assert_eq!(host.version().await, "one");
     client.get("/print").await.text().await;
     host.logs(&["stdout: one"]).await;
+    let mut counts = Vec::new();
+    for _ in 0..4 {
+        counts.push(client.get("/count").await.text().await);
+    }
+    assert_eq!(counts, ["1", "1", "2", "2"], "two instances take turns");
 
     scratch.write("app/hostler.toml", &MANIFEST.replace("'one'", "'two'"));
     eventually("the config is swapped", async || client.get("/config/v").await.text().await == "two").await;

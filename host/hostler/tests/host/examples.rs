@@ -6,6 +6,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Child;
 
 use crate::support::{Host, Scratch, guests, hostler};
+use crate::topics::event;
 
 pub async fn built(name: &str) -> std::path::PathBuf {
     let dir = guests::root().join("examples").join(name);
@@ -37,6 +38,38 @@ async fn bench_serves_the_workloads() {
             assert_eq!(client.get(&format!("/bytes/{length}")).await.text().await.len(), length);
         }
     }
+}
+
+#[tokio::test]
+async fn chat_has_a_page_an_echo_and_one_room_for_all() {
+    let host = example("chat").await;
+    for client in host.clients().await {
+        assert!(client.get("/").await.text().await.contains("<title>"));
+        assert_eq!(client.try_socket("/echo", &[]).await.unwrap().ask("hi").await, "hi");
+        let mut events = client.get("/events?name=Ada").await;
+        while !event(&mut events).await.contains("welcome") {}
+        client.try_socket("/room", &[]).await.unwrap().ask("a toast").await;
+        client.post("/say?name=Bo", "a toast").await;
+        while !event(&mut events).await.contains(r#""name":"Bo","text":"a toast""#) {}
+    }
+}
+
+#[tokio::test]
+async fn tokens_streams_and_goes_on_from_the_last_event_id() {
+    let host = example("tokens").await;
+    for client in host.clients().await {
+        let resumed = client
+            .send(client.request("GET", "/").header("last-event-id", 29), Default::default())
+            .await
+            .text()
+            .await;
+        assert!(
+            resumed.starts_with("event: token\nid: 30\n") && resumed.ends_with("event: done\ndata: \n\n"),
+            "{resumed}"
+        );
+    }
+    let lines = host.clients().await[0].get("/ndjson").await.text().await;
+    assert_eq!(lines.lines().nth(1), Some(r#"{"index":1,"token":"hostler "}"#));
 }
 
 /// An example that is a program of its own, and its address.

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 
-use bytes::Bytes;
 use hostler::{Address, Body, Config, Facts, Natives, Request, Response, Server};
 use http_body_util::BodyExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -10,7 +9,8 @@ use tower::service_fn;
 use tower::util::MapRequestLayer;
 
 use crate::support::client::Target;
-use crate::support::{Scratch, eventually, ms};
+use crate::support::raw::Raw;
+use crate::support::{Client, Scratch, eventually, ms};
 
 #[derive(Clone)]
 struct User(&'static str);
@@ -77,54 +77,20 @@ async fn extensions_pass_through_guests_and_a_panic_is_a_500() {
 }
 
 /// The status, and what came back for `ping`.
-async fn upgrade_http1(target: &Target, path: &str) -> (u16, String) {
-    let mut io = target.tls("localhost", "http/1.1").await.unwrap();
-    io.write_all(
-        format!("GET {path} HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: shout\r\n\r\nping")
-            .as_bytes(),
-    )
-    .await
-    .unwrap();
-    let mut head = Vec::new();
-    while !head.ends_with(b"\r\n\r\n") {
-        head.push(io.read_u8().await.unwrap());
-    }
-    let mut word = [0; 4];
-    io.read_exact(&mut word).await.unwrap();
-    (str::from_utf8(&head[9..12]).unwrap().parse().unwrap(), String::from_utf8(word.into()).unwrap())
-}
-
-async fn upgrade_http2(target: &Target, path: &str) -> (u16, String) {
-    let (mut sender, connection) =
-        h2::client::handshake(target.tls("localhost", "h2").await.unwrap()).await.unwrap();
-    tokio::spawn(connection);
-    eventually("the server allows extended CONNECT", async || sender.is_extended_connect_protocol_enabled())
-        .await;
-    let request =
-        http::Request::connect(format!("https://a{path}")).extension(h2::ext::Protocol::from("shout"));
-    let (response, mut upload) = sender.send_request(request.body(()).unwrap(), false).unwrap();
-    upload.send_data(Bytes::from("ping"), false).unwrap();
-    let (head, mut body) = response.await.unwrap().into_parts();
-    (head.status.as_u16(), String::from_utf8(body.data().await.unwrap().unwrap()[..4].into()).unwrap())
-}
-
-async fn upgrade_http3(target: &Target, path: &str) -> (u16, String) {
-    let client = target.connect(crate::support::Protocol::Http3, "localhost").await.unwrap();
-    let head = client.request("CONNECT", path).extension(h3::ext::Protocol::CONNECT_UDP);
-    let (status, text) = client.send(head, crate::support::client::unending("ping")).await.outcome().await;
-    (status, text[..4].into())
+async fn upgrade(client: &Client, path: &str) -> String {
+    let (mut raw, mut word) = (Raw::start(client, path, Some("shout"), &[]), [0; 4]);
+    raw.io.write_all(b"ping").await.unwrap();
+    let (status, _) = raw.head().await;
+    raw.io.read_exact(&mut word).await.unwrap();
+    format!("{status} {}", word.escape_ascii())
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_upgrade_passes_through_every_layer_on_every_protocol() {
     let (_host, _server, target, _scratch) = start().await;
+    let clients = target.clients("localhost").await;
     let all = async |path| {
-        let outcomes = [
-            upgrade_http1(&target, path).await,
-            upgrade_http2(&target, path).await,
-            upgrade_http3(&target, path).await,
-        ];
-        outcomes.map(|(status, word)| format!("{status} {word}"))
+        [upgrade(&clients[0], path).await, upgrade(&clients[1], path).await, upgrade(&clients[2], path).await]
     };
     assert_eq!(all("/native/shout").await, ["101 PING", "200 PING", "200 PING"]);
     assert_eq!(all("/guarded").await.map(|outcome| outcome[..3].to_owned()), ["403"; 3]);

@@ -24,7 +24,9 @@ impl context::Host for State {
                 Protocol::Http3 => context::Protocol::Http3,
             },
             capabilities: flag(exchange.capabilities.trailers, Capabilities::TRAILERS)
-                | flag(exchange.capabilities.extended_connect, Capabilities::EXTENDED_CONNECT),
+                | flag(exchange.capabilities.extended_connect, Capabilities::EXTENDED_CONNECT)
+                | flag(exchange.capabilities.early_hints, Capabilities::EARLY_HINTS)
+                | flag(exchange.capabilities.datagrams, Capabilities::DATAGRAMS),
             peer: connection.peer.to_string(),
             certificate: connection.certificate.as_deref().map(Vec::from),
         })
@@ -58,6 +60,11 @@ impl context::Host for State {
 
     fn setting(&mut self, key: String) -> Result<Option<String>> {
         Ok(self.request()?.call.site.settings.get(&key).cloned())
+    }
+
+    fn expire_at(&mut self, seconds: u64) -> Result<()> {
+        self.request()?.call.exchange.expire_at(seconds);
+        Ok(())
     }
 
     fn get(&mut self, key: String) -> Result<Option<String>> {

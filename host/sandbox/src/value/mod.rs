@@ -3,13 +3,16 @@
 mod content;
 mod context;
 mod convert;
+pub mod events;
 mod next;
+mod realtime;
 mod streaming;
 
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
+use hostler_core::realtime::Link;
 use hostler_core::{Body, Cause, Failure, Request, Response, fields};
 use http::Uri;
 use http::header::EXPECT;
@@ -25,11 +28,17 @@ use crate::state::State;
 mod bindings {
     wasmtime::component::bindgen!({
         path: "../../wit",
-        world: "imports",
+        inline: "package hostler:host; world guest { include hostler:http/imports@0.1.0; export hostler:http/events@0.1.0; }",
+        world: "hostler:host/guest",
         imports: {
             "hostler:http/types.[method]content.read": async | trappable,
             "hostler:http/streaming.[method]writer.write": async | trappable,
             "hostler:http/streaming.[static]writer.finish": async | trappable,
+            "hostler:http/streaming.[method]writer.pause": async | trappable,
+            "hostler:http/streaming.early-hints": async | trappable,
+            "hostler:http/realtime.publish": async | trappable,
+            "hostler:http/realtime.send": async | trappable,
+            "hostler:http/realtime.write-stream": async | trappable,
             "hostler:http/next.run": async | trappable,
             default: trappable,
         },
@@ -38,7 +47,7 @@ mod bindings {
 }
 
 pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    bindings::Imports::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
+    bindings::Guest::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
 }
 
 pub type Export = TypedFunc<(Borrowed<'static>,), (Result<Option<wit::Response>, wit::Error>,)>;
@@ -75,6 +84,8 @@ pub struct Handles {
     uri: Option<Box<Uri>>,
     /// The response behind the last error from `next`, with whatever inner layers added to it.
     failure: Option<Box<Response>>,
+    /// The connection that the call has accepted, or whose event it is.
+    link: Option<Arc<dyn Link>>,
 }
 
 /// The outer error is a trap, after which the instance is not used again.

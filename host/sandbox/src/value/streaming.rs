@@ -1,10 +1,10 @@
-//! The `streaming` interface: a reply that is written over time.
+//! The `streaming` interface: a reply that is written over time, or that the host writes.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use hostler_core::{Body, Cause, Failure};
+use hostler_core::{Body, Cause, Failure, Period, within};
 use http_body::Frame;
 use tokio::sync::mpsc;
 use wasmtime::component::Resource;
@@ -37,6 +37,13 @@ impl http_body::Body for Written {
 }
 
 impl State {
+    /// While somebody is reading.
+    fn writer(&self, handle: &Resource<Writer>) -> Result<Sender, wit::Error> {
+        let writer = self.current.as_ref().and_then(|current| current.handles.writer.as_ref());
+        let open = writer.filter(|(number, sender)| *number == handle.rep() && !sender.is_closed());
+        open.map(|(_, sender)| sender.clone()).ok_or(wit::Error::Closed)
+    }
+
     fn take_writer(&mut self, handle: &Resource<Writer>) -> Option<Sender> {
         self.current
             .as_mut()?
@@ -69,16 +76,26 @@ impl streaming::Host for State {
         current.handles.writer = Some((handle, sender));
         Ok(Ok(Resource::new_own(handle)))
     }
+
+    async fn early_hints(&mut self, headers: wit::Headers) -> Result<Result<bool, wit::Error>> {
+        let mut head = convert::head(103, headers, Body::empty()).map_err(fatal)?.map(drop);
+        head.headers_mut().remove(http::header::CONTENT_LENGTH);
+        let is_sent = self.request()?.call.exchange.inform(head);
+        // The point is that they leave before the guest does its work.
+        tokio::task::yield_now().await;
+        Ok(Ok(is_sent))
+    }
+
+    fn file(&mut self, path: String, request: wit::Headers) -> Result<Result<wit::Response, wit::Error>> {
+        let Some(reply) = &self.app().files else { return Ok(Err(wit::Error::Denied)) };
+        let response = reply(&path, &convert::headers(request).map_err(fatal)?);
+        convert::wit_response(response, self).map(Ok)
+    }
 }
 
 impl streaming::HostWriter for State {
     async fn write(&mut self, handle: Resource<Writer>, chunk: Vec<u8>) -> Result<Result<(), wit::Error>> {
-        let writer = self.current.as_ref().and_then(|current| current.handles.writer.as_ref());
-        let Some((_, sender)) =
-            writer.filter(|(number, sender)| *number == handle.rep() && !sender.is_closed())
-        else {
-            return Ok(Err(wit::Error::Closed));
-        };
+        let Ok(sender) = self.writer(&handle) else { return Ok(Err(wit::Error::Closed)) };
         let Ok(mut chunk) = self.memory.adopt(chunk) else { return Ok(Err(wit::Error::Unavailable)) };
         while !chunk.is_empty() {
             if sender.send(Some(Frame::data(chunk.split_to(chunk.len().min(CHUNK))))).await.is_err() {
@@ -86,6 +103,13 @@ impl streaming::HostWriter for State {
             }
         }
         Ok(Ok(()))
+    }
+
+    async fn pause(&mut self, handle: Resource<Writer>, milliseconds: u32) -> Result<Result<(), wit::Error>> {
+        let Ok(sender) = self.writer(&handle) else { return Ok(Err(wit::Error::Closed)) };
+        Ok(within(Period::millis(milliseconds), sender.closed())
+            .await
+            .map_or(Ok(()), |()| Err(wit::Error::Closed)))
     }
 
     async fn finish(

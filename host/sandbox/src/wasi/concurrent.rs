@@ -119,7 +119,6 @@ async fn work(guest: Arc<Guest>, shift: Arc<Shift>, first: Job, mut queue: mpsc:
             .run_concurrent(async |accessor| serve(accessor, export, first, &mut queue, &pace).await)
             .await;
         let last = outcome.flatten().map_err(|trap| instance.store.data().blame(&trap))?;
-        instance.store.data_mut().end();
         if !shift.roll.lock().is_retired {
             guest.give_back(instance);
         }

@@ -10,8 +10,8 @@ use h3::proto::frame::{Frame, FrameError, SettingId, Settings};
 use h3::proto::varint::VarInt;
 use tokio::task::JoinSet;
 
-use super::Link;
 use super::frames::{self, CANCEL_PUSH, Fault, Frames, GOAWAY, MAX_PUSH_ID, SETTINGS};
+use super::{Link, webtransport};
 
 const CONTROL: u64 = 0;
 const PUSH: u64 = 1;
@@ -34,6 +34,12 @@ impl Control {
         let mut settings = Settings::default();
         settings.insert(SettingId::MAX_HEADER_LIST_SIZE, link.session.rules.limits.head().into()).ok()?;
         settings.insert(SettingId::ENABLE_CONNECT_PROTOCOL, 1).ok()?;
+        settings.insert(SettingId::H3_DATAGRAM, 1).ok()?;
+        // Browsers still ask for draft 2's setting, and later drafts' clients for the count.
+        settings.insert(SettingId::ENABLE_WEBTRANSPORT, 1).ok()?;
+        settings
+            .insert(webtransport::MAX_SESSIONS_SETTING, link.session.rules.limits.streams.get().into())
+            .ok()?;
         let send = link.quic.open_uni().await.ok()?;
         let mut control = Self { link: link.clone(), send, readers: JoinSet::new(), opened: Arc::default() };
         control.write(vec![CONTROL as u8], Frame::Settings(settings)).await?;
@@ -54,7 +60,7 @@ impl Control {
         while self.readers.try_join_next().is_some() {}
         let (link, opened) = (self.link.clone(), self.opened.clone());
         self.readers.spawn(async move {
-            if let Err(code) = read(stream.into(), &opened).await
+            if let Err(code) = read(stream.into(), &opened, &link).await
                 && link.quic.close_reason().is_none()
             {
                 link.close(code);
@@ -72,8 +78,12 @@ impl Drop for Control {
     }
 }
 
-async fn read(mut frames: Frames, opened: &AtomicU8) -> Result<(), Code> {
+async fn read(mut frames: Frames, opened: &AtomicU8, link: &Link) -> Result<(), Code> {
     let outcome = match frames.varint().await {
+        Ok(Some(webtransport::UNIDIRECTIONAL)) => {
+            link.sessions.adopt(frames, None).await;
+            return Ok(());
+        }
         Ok(Some(PUSH)) => return Err(Code::H3_STREAM_CREATION_ERROR),
         Ok(Some(kind @ (CONTROL | QPACK_ENCODER | QPACK_DECODER))) => {
             if opened.fetch_or(1 << kind, Relaxed) & (1 << kind) != 0 {

@@ -53,7 +53,7 @@ pub fn request(fields: &[HeaderField]) -> Result<http::Request<()>, Fault> {
     if let Some(protocol) = protocol {
         let protocol =
             str::from_utf8(protocol).ok().filter(|_| method == Method::CONNECT).ok_or(MALFORMED)?;
-        request.extensions_mut().insert(Connect(protocol.into()));
+        request.extensions_mut().insert(Connect::to(protocol));
     }
     *request.method_mut() = method;
     *request.uri_mut() = uri.build().map_err(|_| MALFORMED)?;

@@ -31,11 +31,18 @@ pub trait Chunks {
 pub struct Receive {
     stream: quinn::RecvStream,
     pub stop: Option<Code>,
+    /// The code that the client reset it with.
+    pub reset: Option<u64>,
 }
 
 impl Chunks for Receive {
     async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
-        let chunk = self.stream.read_chunk(usize::MAX, true).await.map_err(|_| Fault::Gone)?;
+        let chunk = self.stream.read_chunk(usize::MAX, true).await.map_err(|error| {
+            if let quinn::ReadError::Reset(code) = error {
+                self.reset = Some(code.into());
+            }
+            Fault::Gone
+        })?;
         if chunk.is_none() {
             self.stop = None;
         }
@@ -58,7 +65,7 @@ pub struct Frames<C = Receive> {
 
 impl From<quinn::RecvStream> for Frames {
     fn from(stream: quinn::RecvStream) -> Self {
-        Self { source: Receive { stream, stop: Some(Code::H3_NO_ERROR) }, buffer: Bytes::new() }
+        Self { source: Receive { stream, stop: Some(Code::H3_NO_ERROR), reset: None }, buffer: Bytes::new() }
     }
 }
 
@@ -105,7 +112,13 @@ impl<C: Chunks> Frames<C> {
 
     /// The type and length of the next frame that HTTP/3 defines or reserves. Others are skipped, unbuffered.
     pub async fn header(&mut self) -> Result<Option<(u64, u64)>, Fault> {
-        while let Some(kind) = self.varint().await? {
+        let kind = self.varint().await?;
+        self.header_from(kind).await
+    }
+
+    /// The same, where the next frame's type has been read.
+    pub async fn header_from(&mut self, mut next: Option<u64>) -> Result<Option<(u64, u64)>, Fault> {
+        while let Some(kind) = next {
             let mut length = self.varint().await?.ok_or(TRUNCATED)?;
             if kind <= 0x9 || kind == MAX_PUSH_ID {
                 return Ok(Some((kind, length)));
@@ -114,6 +127,7 @@ impl<C: Chunks> Frames<C> {
                 length -= self.some(length).await?.len() as u64;
             }
             tokio::task::coop::consume_budget().await;
+            next = self.varint().await?;
         }
         Ok(None)
     }

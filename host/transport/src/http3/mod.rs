@@ -7,6 +7,7 @@ mod control;
 mod fields;
 mod frames;
 mod request;
+mod webtransport;
 
 use std::net::UdpSocket;
 use std::sync::Arc;
@@ -37,6 +38,9 @@ const SILENCE: Duration = Duration::from_secs(30);
 /// open another.
 const MAX_BROKEN_STREAMS: usize = 10_000;
 
+/// In each direction. Past it, the oldest are dropped.
+const DATAGRAM_BUFFER: usize = 128 * 1024;
+
 pub(crate) fn endpoint(socket: UdpSocket) -> io::Result<Endpoint> {
     Endpoint::new(quinn::EndpointConfig::default(), None, socket, Arc::new(quinn::TokioRuntime))
 }
@@ -46,11 +50,12 @@ fn server_config(base: &quinn::ServerConfig, tls: &Tls, shared: &Shared) -> Arc<
     let mut transport = quinn::TransportConfig::default();
     transport
         .max_concurrent_bidi_streams(shared.rules().limits.streams.get().into())
-        .max_concurrent_uni_streams(16u32.into())
+        .max_concurrent_uni_streams(shared.rules().limits.streams.get().saturating_add(8).into())
         .stream_receive_window(STREAM_WINDOW.into())
         .receive_window(CONNECTION_WINDOW.into())
         .send_window(CONNECTION_WINDOW.into())
-        .datagram_receive_buffer_size(None)
+        .datagram_receive_buffer_size(Some(DATAGRAM_BUFFER))
+        .datagram_send_buffer_size(DATAGRAM_BUFFER)
         .max_idle_timeout(SILENCE.try_into().ok())
         .keep_alive_interval(Some(SILENCE / 3));
     let mut config = base.clone();
@@ -88,11 +93,10 @@ async fn connect(
     let chain = quic.peer_identity().and_then(|identity| identity.downcast::<Vec<CertificateDer>>().ok());
     let certificate = chain.and_then(|chain| tls::leaf(&chain));
     let connection = Connection::new(Protocol::Http3, quic.remote_address().into(), true, certificate);
-    let link = Arc::new(Link {
-        quic,
-        broken_streams: 0.into(),
-        session: Session::new(shared, connection, Arc::default(), alt_svc),
-    });
+    let mut session = Session::new(shared, connection, Arc::default(), alt_svc);
+    session.has_datagrams = quic.max_datagram_size().is_some();
+    let link =
+        Arc::new(Link { quic, session: session.into(), sessions: Arc::default(), broken_streams: 0.into() });
     serve(&link).await;
     if link.quic.close_reason().is_none() {
         link.close(Code::H3_NO_ERROR);
@@ -106,6 +110,7 @@ async fn connect(
 struct Link {
     quic: quinn::Connection,
     session: Arc<Session>,
+    sessions: Arc<webtransport::Sessions>,
     broken_streams: AtomicUsize,
 }
 

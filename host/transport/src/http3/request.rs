@@ -15,9 +15,11 @@ use qpack::HeaderField;
 use quinn::{RecvStream, SendStream};
 
 use super::frames::{self, DATA, Fault, Frames, HEADERS};
-use super::{Link, fields, varint};
+use super::{Link, fields, varint, webtransport};
 use crate::head;
 use crate::multiplex::{self, Sink};
+use crate::session::Line;
+use crate::tunnel::Connect;
 
 const UNEXPECTED: Fault = Fault::Connection(Code::H3_FRAME_UNEXPECTED);
 
@@ -30,12 +32,25 @@ pub async fn serve(send: SendStream, receive: RecvStream, link: Arc<Link>) {
 async fn respond(send: SendStream, receive: RecvStream, link: Arc<Link>) -> Option<()> {
     let session = link.session.clone();
     let timeouts = &session.rules.timeouts;
-    let mut sink = Outgoing { stream: send, stall: timeouts.stall, reset: Some(Code::H3_INTERNAL_ERROR) };
     let mut incoming = Incoming { frames: receive.into(), link, left: 0, has_trailers: false };
     let head = within(timeouts.headers, incoming.head()).await;
-    match head.unwrap_or(Err(Fault::Stream(Code::H3_REQUEST_INCOMPLETE))) {
-        Ok(request) => {
-            multiplex::send(session.respond(request.map(|()| incoming.into_body())), &mut sink).await
+    let Some(head) = head.unwrap_or(Err(Fault::Stream(Code::H3_REQUEST_INCOMPLETE))).transpose() else {
+        return Box::pin(incoming.link.sessions.adopt(incoming.frames, Some(send))).await;
+    };
+    let mut sink = Outgoing { stream: send, stall: timeouts.stall, reset: Some(Code::H3_INTERNAL_ERROR) };
+    match head {
+        Ok(mut request) => {
+            if let Some(connect) = request.extensions_mut().get_mut::<Connect>()
+                && connect.protocol == "webtransport"
+            {
+                connect.streams =
+                    Some(incoming.link.sessions.open(&incoming.link.quic, sink.stream.id().into()));
+            }
+            multiplex::send(
+                session.respond(request.map(|()| incoming.into_body()), &mut sink).await?,
+                &mut sink,
+            )
+            .await
         }
         Err(fault) => {
             let failure = incoming.fail(fault);
@@ -43,7 +58,7 @@ async fn respond(send: SendStream, receive: RecvStream, link: Arc<Link>) -> Opti
                 Some(if let Fault::Stream(code) = fault { code } else { Code::H3_REQUEST_INCOMPLETE });
             drop(incoming);
             (fault == Fault::FieldsTooLarge).then_some(())?;
-            Box::pin(multiplex::send(async { session.refuse(failure) }, &mut sink)).await
+            Box::pin(multiplex::send(session.refuse(failure), &mut sink)).await
         }
     }
 }
@@ -57,9 +72,14 @@ struct Incoming {
 }
 
 impl Incoming {
-    async fn head(&mut self) -> Result<http::Request<()>, Fault> {
-        match self.frames.header().await? {
-            Some((HEADERS, length)) => fields::request(&self.section(length).await?),
+    /// `None` for a stream that belongs to a WebTransport session.
+    async fn head(&mut self) -> Result<Option<http::Request<()>>, Fault> {
+        let first = self.frames.varint().await?;
+        if first == Some(webtransport::BIDIRECTIONAL) {
+            return Ok(None);
+        }
+        match self.frames.header_from(first).await? {
+            Some((HEADERS, length)) => fields::request(&self.section(length).await?).map(Some),
             Some(_) => Err(UNEXPECTED),
             None => Err(Fault::Stream(Code::H3_REQUEST_INCOMPLETE)),
         }
@@ -155,6 +175,12 @@ impl Sink for Outgoing {
     async fn end(&mut self, trailers: Option<HeaderMap>) -> Option<()> {
         let frame = trailers.map_or(Some(Default::default()), |trailers| fields::encode(None, &trailers))?;
         self.write(frame, true).await
+    }
+}
+
+impl Line for Outgoing {
+    async fn interim(&mut self, head: http::Response<()>) -> Option<()> {
+        self.write(fields::encode(Some(head.status()), head.headers())?, false).await
     }
 
     async fn cancelled(&mut self) {

@@ -1,5 +1,6 @@
 pub mod client;
 pub mod guests;
+pub mod raw;
 mod server;
 
 use std::time::{Duration, Instant};
