@@ -13,14 +13,14 @@ use crate::support::{Host, Protocol, Scratch, app, eventually, guests, hostler, 
 const GET: &str = "GET /inspect HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n";
 
 /// Sends `request`, and reads until the server closes or resets.
-async fn talk(mut io: impl AsyncRead + AsyncWrite + Unpin, request: &str) -> String {
+pub async fn talk(mut io: impl AsyncRead + AsyncWrite + Unpin, request: &str) -> String {
     _ = io.write_all(request.as_bytes()).await;
     let mut reply = Vec::new();
     _ = tokio::time::timeout(ms(8000), io.read_to_end(&mut reply)).await.expect("the server should close");
     String::from_utf8_lossy(&reply).into()
 }
 
-async fn plain(host: &Host) -> TcpStream {
+pub async fn plain(host: &Host) -> TcpStream {
     TcpStream::connect(host.target.http).await.unwrap()
 }
 
