@@ -111,6 +111,8 @@ async fn run(call: Arc<Call>, mut request: Request) -> Outcome {
         call.report(failure);
         // What a guest says of its own error is for the log.
         failure.detail = "".into();
+    } else if call.exchange.is_abandoned() {
+        call.log_departure();
     }
     outcome
 }
