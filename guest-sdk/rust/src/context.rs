@@ -42,6 +42,11 @@ pub fn config(key: &str) -> Option<String> {
     host::config(key)
 }
 
+/// From `hostler secrets`.
+pub fn secret(name: &str) -> Option<String> {
+    host::secret(name)
+}
+
 /// From `with = { … }` where the manifest uses this component.
 pub fn setting(key: &str) -> Option<String> {
     host::setting(key)

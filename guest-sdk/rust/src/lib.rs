@@ -23,17 +23,31 @@
 //!
 //! Build a `cdylib` for the `wasm32-wasip2` target.
 
+/// Makes each type convert into one case of a variant.
+macro_rules! into_cases {
+    ($variant:ty: $($source:ty => $case:ident),*) => {$(
+        impl From<$source> for $variant {
+            fn from(content: $source) -> Self {
+                Self::$case(content.into())
+            }
+        }
+    )*};
+}
+
 mod body;
 pub mod context;
 mod error;
 #[doc(hidden)]
 pub mod export;
+pub mod kv;
 mod next;
+pub mod outbound;
 #[cfg(all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics")))]
 mod recycle;
 pub mod reply;
 mod service;
 pub mod socket;
+pub mod sql;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod wire;

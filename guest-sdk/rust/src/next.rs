@@ -33,7 +33,7 @@ impl Next {
 
     /// Gives up, with [`Error::Timeout`], on a response whose head takes longer than `limit`.
     pub fn timeout(self, limit: Duration) -> Self {
-        Self { timeout_ms: Some(limit.as_millis().try_into().unwrap_or(u32::MAX)), ..self }
+        Self { timeout_ms: Some(wire::millis(limit)), ..self }
     }
 
     /// A failure further along comes back as the host's response for it, such as a 500 or a 504.

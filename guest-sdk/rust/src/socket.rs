@@ -64,13 +64,4 @@ impl Default for Acceptance {
     }
 }
 
-macro_rules! into_message {
-    ($($source:ty => $case:ident),*) => {$(
-        impl From<$source> for Message {
-            fn from(content: $source) -> Self {
-                Self::$case(content.into())
-            }
-        }
-    )*};
-}
-into_message!(String => Text, &str => Text, Vec<u8> => Binary, &[u8] => Binary, ServerEvent => Event);
+into_cases!(Message: String => Text, &str => Text, Vec<u8> => Binary, &[u8] => Binary, ServerEvent => Event);

@@ -20,6 +20,7 @@ pub struct Context {
     pub route: String,
     pub params: Vec<(String, String)>,
     pub config: BTreeMap<String, String>,
+    pub secrets: BTreeMap<String, String>,
     pub settings: BTreeMap<String, String>,
     pub values: BTreeMap<String, String>,
     /// In seconds since 1970.
@@ -86,6 +87,10 @@ pub(crate) mod host {
 
     pub fn config(key: &str) -> Option<String> {
         CURRENT.with_borrow(|it| it.config.get(key).cloned())
+    }
+
+    pub fn secret(name: &str) -> Option<String> {
+        CURRENT.with_borrow(|it| it.secrets.get(name).cloned())
     }
 
     pub fn setting(key: &str) -> Option<String> {

@@ -11,6 +11,10 @@ use crate::{Body, Error, Request, Response, Writer, error};
 /// A body from another library that is known to be this small is returned whole.
 const SMALL: u64 = 64 * 1024;
 
+pub fn millis(time: std::time::Duration) -> u32 {
+    time.as_millis().try_into().unwrap_or(u32::MAX)
+}
+
 fn invalid(error: impl ToString) -> Error {
     Error::Invalid(error.to_string())
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::Error;
 pub use crate::bindings::hostler::http::realtime::ServerEvent;
 use crate::bindings::hostler::http::streaming;
+use crate::{Error, wire};
 
 /// Each write goes to the client at once, and waits while the client is behind. Once the client has left, everything
 /// fails with [`Error::Closed`], and the guest has a second to tidy up.
@@ -29,7 +29,7 @@ impl Writer {
 
     /// Like sleeping, but it fails as soon as the client leaves.
     pub fn pause(&mut self, time: Duration) -> Result<(), Error> {
-        self.host.as_ref().map_or(Ok(()), |host| host.pause(time.as_millis().try_into().unwrap_or(u32::MAX)))
+        self.host.as_ref().map_or(Ok(()), |host| host.pause(wire::millis(time)))
     }
 
     /// For the end of the body. HTTP/1.1 sends only those that the response names in a `Trailer` field.
@@ -79,7 +79,7 @@ impl ServerEvent {
 
     /// How long the client waits before it connects again.
     pub fn retry(self, wait: Duration) -> Self {
-        Self { retry_ms: Some(wait.as_millis().try_into().unwrap_or(u32::MAX)), ..self }
+        Self { retry_ms: Some(wire::millis(wait)), ..self }
     }
 }
 

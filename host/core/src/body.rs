@@ -87,6 +87,17 @@ impl Body {
         moved
     }
 
+    /// Keeps `guard` until the body has ended or is dropped. One that is all at hand has ended already.
+    pub fn keep(self, guard: impl Send + 'static) -> Self {
+        if self.rest.is_none() {
+            return self;
+        }
+        Self::new(self.map_err(move |failure| {
+            let _kept = &guard;
+            failure
+        }))
+    }
+
     fn append(&mut self, data: Bytes) {
         self.ready = if self.ready.is_empty() {
             data

@@ -65,6 +65,7 @@ pub struct Connection {
     /// The client's verified certificate in DER, under mutual TLS.
     pub certificate: Option<Bytes>,
     peer_field: OnceLock<HeaderValue>,
+    address_field: OnceLock<HeaderValue>,
     seat: Mutex<Option<Charge>>,
     /// The address of the seat's budget, so that the usual request takes no lock.
     seated_in: AtomicUsize,
@@ -95,6 +96,14 @@ impl Connection {
     /// The transport closes such a connection once its requests are answered.
     pub fn is_dismissed(&self) -> bool {
         self.is_dismissed.load(Ordering::Relaxed)
+    }
+
+    /// The peer as text, without a port.
+    pub fn address_field(&self) -> &HeaderValue {
+        let address = || {
+            if let Peer::Ip(address) = self.peer { address.ip().to_string().try_into().ok() } else { None }
+        };
+        self.address_field.get_or_init(|| address().unwrap_or_else(|| self.peer_field().clone()))
     }
 
     /// The peer as text, made once for all of the connection's requests.

@@ -28,6 +28,16 @@ pub enum Cause {
     Overloaded,
     /// A CPU or wall-clock limit.
     Timeout,
+    /// A write broke a constraint of the app's database.
+    Conflict,
+    /// The tenant's data is at its budget.
+    Full,
+    /// An outbound request that the app may not make.
+    Prohibited,
+    /// An outbound request that was never sent, since no connection could be made.
+    Unreachable,
+    /// An outbound request that may have been sent, and got no whole answer.
+    Upstream,
 }
 
 impl Cause {
@@ -45,6 +55,9 @@ impl Cause {
             Self::Unsupported => StatusCode::NOT_IMPLEMENTED,
             Self::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
+            Self::Conflict => StatusCode::CONFLICT,
+            Self::Full => StatusCode::INSUFFICIENT_STORAGE,
+            Self::Prohibited | Self::Unreachable | Self::Upstream => StatusCode::BAD_GATEWAY,
         }
     }
 
@@ -53,7 +66,7 @@ impl Cause {
     }
 }
 
-/// Why a request or a body failed. The response made from one carries its [`Cause`] as an extension, so that an
+/// Why a request or a body failed. The response made from one carries it as an extension, so that an
 /// outer layer can tell a failure from a status that a handler chose.
 #[derive(Clone, Debug)]
 pub struct Failure {
@@ -74,8 +87,13 @@ impl Failure {
         if self.cause == Cause::Overloaded {
             headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
         }
-        response.extensions_mut().insert(self.cause);
+        response.extensions_mut().insert(self);
         response
+    }
+
+    /// The failure that a response was made from, if it was.
+    pub fn behind<B>(response: &http::Response<B>) -> Option<&Self> {
+        response.extensions().get()
     }
 
     /// The response, with the id under which the log has the cause.

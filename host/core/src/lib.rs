@@ -4,6 +4,7 @@
 
 mod body;
 mod budget;
+pub mod data;
 pub mod disk;
 mod exchange;
 mod facts;

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use crate::data::Secrets;
 use crate::{Budget, Charge, Exchange};
 
 /// Longer entries are cut.
@@ -24,6 +25,8 @@ const OVERHEAD: usize = 128;
 pub enum Kind {
     Stdout,
     Stderr,
+    /// From `wasi:logging`. The text begins with its level.
+    Log,
     /// Something the host saw that is nobody's fault.
     Note,
     Fault,
@@ -34,7 +37,7 @@ impl fmt::Display for Kind {
         f.write_str(match self {
             Self::Stdout => "stdout: ",
             Self::Stderr => "stderr: ",
-            Self::Note | Self::Fault => "",
+            Self::Log | Self::Note | Self::Fault => "",
         })
     }
 }
@@ -78,6 +81,7 @@ impl Default for Volume {
 pub struct Log {
     app: String,
     volume: Arc<Volume>,
+    secrets: Arc<Secrets>,
     /// Entries that were refused since the last one that passed.
     dropped: AtomicU64,
     recent: watch::Sender<Recent>,
@@ -91,16 +95,15 @@ struct Recent {
 }
 
 impl Log {
-    /// The entries that it keeps count against `memory`.
-    pub fn new(app: String, volume: Arc<Volume>, memory: &Arc<Budget>) -> Self {
+    /// The entries that it keeps count against `memory`, and never show one of `secrets`.
+    pub fn new(app: String, volume: Arc<Volume>, secrets: Arc<Secrets>, memory: &Arc<Budget>) -> Self {
         let recent = Recent { entries: VecDeque::new(), bytes: 0, last: 0, charge: memory.taken(0) };
-        Self { app, volume, dropped: 0.into(), recent: watch::Sender::new(recent) }
+        Self { app, volume, secrets, dropped: 0.into(), recent: watch::Sender::new(recent) }
     }
 
     pub fn record(&self, kind: Kind, component: &str, exchange: Option<&Exchange>, text: &str) {
-        let text = &text[..text.floor_char_boundary(MAX_ENTRY)];
-        let is_guest = matches!(kind, Kind::Stdout | Kind::Stderr);
-        let cost = (component.len() + text.len() + OVERHEAD) as u64;
+        let is_guest = matches!(kind, Kind::Stdout | Kind::Stderr | Kind::Log);
+        let cost = (component.len() + text.len().min(MAX_ENTRY) + OVERHEAD) as u64;
         if !self.volume.0.lock()[usize::from(is_guest)].spend(cost, Instant::now()) {
             self.dropped.fetch_add(1, Relaxed);
             return;
@@ -108,7 +111,21 @@ impl Log {
         if let dropped @ 1.. = self.dropped.swap(0, Relaxed) {
             self.announce(&format!("{dropped} entries were dropped: the tenant is over its `log` budget"));
         }
-        self.write(kind, component, exchange, text);
+        // Cut with room to spare first, so that the last cut cannot leave half of a secret.
+        let text = self.conceal(&text[..text.floor_char_boundary(2 * MAX_ENTRY)]);
+        self.write(kind, component, exchange, &text[..text.floor_char_boundary(MAX_ENTRY)]);
+    }
+
+    /// Guests print by line, so each line of a secret counts. A very short one would blank out too much else.
+    pub fn conceal(&self, text: &str) -> String {
+        let secrets = self.secrets.load();
+        let mut lines = Vec::from_iter(
+            secrets.values().flat_map(|secret| secret.lines()).map(str::trim).filter(|line| line.len() >= 4),
+        );
+        lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
+        lines.into_iter().fold(text.into(), |text: String, line| {
+            if text.contains(line) { text.replace(line, "****") } else { text }
+        })
     }
 
     /// For the host's own news about the app, which no flood of requests may crowd out.

@@ -64,6 +64,7 @@ impl Bundle {
         let recorder = Recorder(folder, Mutex::default());
         let manifest = Manifest::load(&recorder)?;
         manifest.read_files(&recorder)?;
+        manifest.upstreams.values().try_for_each(|upstream| upstream.roots(&recorder).map(drop))?;
         for component in manifest.components.values() {
             component.read(&recorder)?;
         }

@@ -10,6 +10,7 @@ use hostler_core::realtime::Listener;
 use hostler_sandbox::{App, Code, Guest, Placement, Sandbox, Tenant};
 use tower::Layer as _;
 
+use crate::egress::Egress;
 use crate::manifest::{Component, Kind, Layer, Target};
 use crate::problem::list;
 use crate::{Files, Natives, Problem, builtin};
@@ -58,10 +59,18 @@ impl<'a> Cast<'a> {
         app: App,
         components: &'a BTreeMap<String, Component>,
         codes: &Codes,
+        egress: &Egress,
     ) -> Result<Self, Problem> {
         let app = Arc::new(app);
         let guest = |((name, component), code): ((&String, &Component), &Arc<Code>)| {
-            let guest = Guest::new(sandbox, &app, name, code.clone(), component.options.clone());
+            let guest = Guest::new(
+                sandbox,
+                &app,
+                name,
+                code.clone(),
+                component.options.clone(),
+                egress.of(name, component)?,
+            );
             Ok((name.clone(), guest.map_err(|error| component.reuse_place.blame(name, error))?))
         };
         let guests = components.iter().zip(codes.values()).map(guest).collect::<Result<_, Problem>>()?;
@@ -88,7 +97,7 @@ impl<'a> Cast<'a> {
                 });
             }
             Kind::Builtin => return Ok(Chain { handler: builtin::handler(target)?, slots: 0 }),
-            Kind::Component => {}
+            Kind::Component | Kind::Proxy => {}
         }
         let guest = self.guest(target)?;
         let handler = guest
@@ -100,8 +109,15 @@ impl<'a> Cast<'a> {
     /// The first layer is the outermost.
     pub fn wrap(&self, layers: &[Arc<Layer>], inner: Chain) -> Result<Chain, Problem> {
         layers.iter().rev().try_fold(inner, |Chain { handler, slots }, layer| {
-            if layer.kind == Kind::Native {
-                return Ok(Chain { handler: native(&self.natives.layers, "layer", layer)?(handler), slots });
+            match layer.kind {
+                Kind::Native => {
+                    return Ok(Chain {
+                        handler: native(&self.natives.layers, "layer", layer)?(handler),
+                        slots,
+                    });
+                }
+                Kind::Builtin => return Ok(Chain { handler: builtin::layer(layer, handler)?, slots }),
+                Kind::Component | Kind::Proxy => {}
             }
             let guest = self.guest(layer)?;
             let wrap = guest.layer(Placement { settings: layer.settings.clone(), behind: slots });

@@ -35,6 +35,8 @@ pub struct Config {
     pub domain: String,
     /// The [`Terms`] of every tenant but the operator's own.
     pub tenants: toml::Table,
+    /// Private networks that a name may lead the operator's own apps to. Default none.
+    pub networks: Vec<ipnet::IpNet>,
     layers: schema::Layers,
     components: schema::Components,
     config: schema::Values,
@@ -61,6 +63,7 @@ impl Default for Config {
             admin,
             domain: "localhost".into(),
             tenants,
+            networks: Vec::new(),
             layers,
             components,
             config,

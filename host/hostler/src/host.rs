@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwap;
 use hostler_core::{Cause, Failure, Handler, Reply, Request, fields, path};
 use hostler_sandbox::Sandbox;
+use hostler_store::{Rights, Store};
 use hostler_transport::{Server, Tls};
 use http::Uri;
 use http::uri::{Authority, Scheme};
@@ -16,7 +17,7 @@ use crate::listen::with_headroom;
 use crate::manifest::Manifest;
 use crate::stage::{Shell, Stage};
 use crate::table::{Release, Table};
-use crate::tenants::{Account, DEFAULT, Estate, Tenant};
+use crate::tenants::{Account, DEFAULT, Estate, Ledger, Tenant};
 use crate::{AppId, Config, Folder, Listening, Natives, Problem, Version};
 
 pub struct Host {
@@ -24,6 +25,8 @@ pub struct Host {
     pub(crate) stage: Stage,
     pub(crate) table: Arc<ArcSwap<Table>>,
     pub(crate) listening: OnceLock<Vec<Listening>>,
+    /// Once a [`Control`](crate::Control) has opened it.
+    pub(crate) store: OnceLock<Store>,
     editing: Mutex<()>,
     ranks: AtomicU64,
     tls: OnceLock<Tls>,
@@ -47,7 +50,7 @@ impl Draft<'_> {
     /// After [`Table::set_tenant`].
     pub fn publish_tenant(self, name: &str) -> Result<Tenant, Problem> {
         let tenant = self.table.tenant(name)?.clone();
-        tenant.apply();
+        tenant.apply(name, self.host.store.get());
         self.publish();
         Ok(tenant)
     }
@@ -68,12 +71,12 @@ impl Host {
         let sandbox =
             Sandbox::new(config.pool.clone(), config.compile.clone(), cache).map_err(Problem::of)?;
         let estate = Estate::default();
-        estate.resize(&config.limits);
-        let ledger = Account::new(&estate, &sandbox).ledger("-".into());
+        estate.configure(&config);
+        let ledger = Account::new(&estate, &sandbox).ledger("-".into(), None);
         let stage = Stage { sandbox, natives, estate, ledger };
         let table = Arc::new(ArcSwap::from_pointee(Table::new(Shell::build(&stage, &mut config).await?)));
-        let (listening, editing, ranks, tls) = Default::default();
-        let host = Self { config, stage, table, listening, editing, ranks, tls };
+        let (listening, store, editing, ranks, tls) = Default::default();
+        let host = Self { config, stage, table, listening, store, editing, ranks, tls };
         host.tenant(DEFAULT).await?;
         Ok(host)
     }
@@ -85,19 +88,24 @@ impl Host {
         let folder = Folder::open(path.as_ref())?;
         let manifest = Manifest::load(&folder)?;
         let id = manifest.id();
-        let account = self.tenant(&id.tenant).await?.account;
+        let Tenant { account, terms, .. } = self.tenant(&id.tenant).await?;
         let ledger = self
             .table
             .load()
             .apps
             .get(&id)
-            .map_or_else(|| account.ledger(id.to_string()), |app| app.release.live.ledger.clone());
-        let version = Version::build(&self.stage, &ledger, None, manifest, &folder).await?;
+            .map_or_else(|| self.ledger(&account, &id), |app| app.release.live.ledger.clone());
+        let version =
+            Version::build(&self.stage, &ledger, (Rights::Local, &terms), manifest, &folder).await?;
         let mut draft = self.draft().await;
         let rank = draft.table.apps.get(&id).map_or_else(|| self.next_rank(), |app| app.release.rank);
         draft.table.set(&self.stage, Release::new(version.clone(), rank))?;
         draft.publish();
         Ok(version)
+    }
+
+    pub(crate) fn ledger(&self, account: &Arc<Account>, id: &AppId) -> Ledger {
+        account.ledger(id.to_string(), self.store.get().map(|store| store.data(&id.tenant, &id.name)))
     }
 
     /// Makes it if there is none.
@@ -131,12 +139,12 @@ impl Host {
         let shell = Shell::build(&self.stage, &mut config).await?;
         let mut draft = self.draft().await;
         draft.table = draft.table.rewrapped(&self.stage, shell)?;
-        draft.table.tenants.values().for_each(Tenant::apply);
+        draft.table.tenants.iter().for_each(|(name, tenant)| tenant.apply(name, self.store.get()));
         draft.publish();
         if let Some((current, new)) = self.tls.get().zip(tls) {
             current.replace(&new);
         }
-        self.stage.estate.resize(&config.limits);
+        self.stage.estate.configure(&config);
         server.reconfigure(with_headroom(&config.limits), config.timeouts.clone());
         Ok(config.needs_restart(&self.config))
     }

@@ -20,6 +20,7 @@ mod bundle;
 mod chain;
 mod config;
 mod control;
+mod egress;
 mod files;
 mod host;
 mod listen;

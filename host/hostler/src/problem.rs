@@ -117,6 +117,7 @@ impl From<hostler_store::Error> for Problem {
             hostler_store::Error::TooNew(_) => {
                 "run the newer Hostler that wrote it, or choose another --state"
             }
+            hostler_store::Error::Refused(_) => return Self::of(error),
             hostler_store::Error::OverBudget(_) => {
                 let remedy = "remove an app, or ask the operator for more; files that no version lists go after 10 minutes";
                 return Self::of(error).remedy(remedy).status(StatusCode::INSUFFICIENT_STORAGE);

@@ -1,13 +1,16 @@
 //! What every version of every app is built on, and what the operator puts around it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hostler_core::{Cause, Handler};
 use hostler_realtime::Venue;
 use hostler_sandbox::{App, Sandbox};
+use hostler_store::Rights;
 
 use crate::chain::{self, Cast, Chain, Codes};
 use crate::config::{Disk, ServerLayers};
+use crate::egress::{Egress, Guard};
 use crate::manifest::{Layer, names};
 use crate::tenants::door::door;
 use crate::tenants::{Estate, Ledger};
@@ -84,6 +87,13 @@ impl Shell {
     /// server's log, neither of which a tenant can see.
     fn cast<'a>(&'a self, stage: &'a Stage, ledger: &Ledger) -> Result<Cast<'a>, Problem> {
         let app = App { log: stage.ledger.log.clone(), ..ledger.app(self.parts.config.clone(), true) };
-        Cast::new(&stage.sandbox, &stage.natives, app, &self.parts.components, &self.codes)
+        Cast::new(
+            &stage.sandbox,
+            &stage.natives,
+            app,
+            &self.parts.components,
+            &self.codes,
+            &Egress::new(Guard::new(stage, &ledger.account, Rights::Local), &BTreeMap::new()),
+        )
     }
 }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use hostler_core::{Charge, Handler};
 use hostler_realtime::Venue;
 use hostler_sandbox::{App, Shape};
+use hostler_store::Rights;
 
 use crate::chain::{self, Cast, Chain};
-use crate::manifest::{Manifest, Target};
+use crate::egress::{Egress, Guard};
+use crate::manifest::{Kind, Manifest, Target};
 use crate::router::Router;
 use crate::stage::Stage;
 use crate::tenants::Ledger;
@@ -31,11 +33,11 @@ impl Version {
     /// A request meets, in this order: the server's layers, the tenant's, the app's, the router, its groups' layers, its route's
     /// layers, and the handler. The first three come before the router so that they can rewrite, and answer preflights.
     ///
-    /// `terms` are those that bind it, and `None` for the operator.
+    /// `terms` bind it if it has only its tenant's rights.
     pub(crate) async fn build(
         stage: &Stage,
         ledger: &Ledger,
-        terms: Option<&Terms>,
+        (rights, terms): (Rights, &Terms),
         manifest: Manifest,
         files: &dyn Files,
     ) -> Result<Arc<Self>, Problem> {
@@ -48,15 +50,23 @@ impl Version {
         let codes =
             chain::compile(&stage.sandbox, &ledger.account.sandbox, &manifest.components, files).await?;
         let shapes = codes.iter().map(|(name, code)| (name.clone(), code.shape.clone())).collect();
-        terms.map(|terms| terms.permit(&manifest, &shapes)).transpose()?;
-        let is_trusted = terms.is_none();
+        let is_trusted = rights != Rights::Tenant;
+        if !is_trusted {
+            terms.permit(&manifest, &shapes)?;
+        }
+        if let Some(data) = &ledger.data {
+            data.load_secrets().await?;
+        }
         let venue = Venue::new(&ledger.hub, manifest.sockets.clone());
         let app = App {
             venue: Some(venue.clone()),
             files: Some(Arc::new(move |path, request| assets.reply(path, request))),
+            data: ledger.data.clone().map(|data| data as _),
             ..ledger.app(manifest.config.clone(), is_trusted)
         };
-        let cast = Cast::new(&stage.sandbox, &stage.natives, app, &manifest.components, &codes)?;
+        let egress = Egress::new(Guard::new(stage, &ledger.account, rights), &manifest.upstreams);
+        let cast = Cast::new(&stage.sandbox, &stage.natives, app, &manifest.components, &codes, &egress)?;
+        egress.build(&cast, files, &ledger.secrets)?;
 
         let mut slots = 0;
         let mut counted = |chain: Chain| {
@@ -68,12 +78,17 @@ impl Version {
         };
         let mut router = Router::new(fallback(&manifest.not_found)?, fallback(&manifest.method_not_allowed)?);
         for route in &manifest.routes {
-            router.add(route, &counted(cast.wrap(&route.layers, cast.handler(&route.target)?)?))?;
+            let target = match route.target.kind {
+                Kind::Proxy => egress.proxy(&route.target, &venue, &ledger.log)?,
+                _ => cast.handler(&route.target)?,
+            };
+            router.add(route, &counted(cast.wrap(&route.layers, target)?))?;
         }
         let routed = Chain { handler: Handler::from_fn(move |request| router.route(request)), slots };
         let chain = cast.wrap(&manifest.layers, routed)?;
         cast.warm().await?;
         cast.listeners().for_each(|listener| venue.enrol(&listener));
+        drop(egress);
         Ok(Arc::new(Self {
             manifest,
             shapes,

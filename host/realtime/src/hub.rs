@@ -19,6 +19,7 @@ pub struct Hub {
     pub(crate) topics: Topics,
     pub(crate) connections: Arc<Budget>,
     pub(crate) memory: Memory,
+    pub(crate) is_closed: tokio::sync::watch::Sender<bool>,
     last_link: AtomicU64,
     roster: Mutex<Roster>,
 }
@@ -60,8 +61,8 @@ impl Hub {
         connections: Arc<Budget>,
         memory: impl Fn(u64) -> Option<Charge> + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let (topics, last_link, roster) = Default::default();
-        Arc::new(Self { topics, connections, memory: Box::new(memory), last_link, roster })
+        let (topics, is_closed, last_link, roster) = Default::default();
+        Arc::new(Self { topics, connections, memory: Box::new(memory), is_closed, last_link, roster })
     }
 
     /// These versions now take the app's requests, the live one first. Any other begins to drain.
@@ -77,6 +78,7 @@ impl Hub {
     fn change(self: &Arc<Self>, serving: Vec<Weak<Venue>>, closure: Option<Ending>) {
         let mut roster = self.roster.lock();
         let before = std::mem::replace(&mut roster.serving, serving);
+        self.is_closed.send_replace(closure.is_some());
         roster.closure = closure;
         let retired = before.iter().filter(|old| !roster.serving.iter().any(|new| new.ptr_eq(old)));
         let retired: Vec<_> = retired.filter_map(Weak::upgrade).collect();

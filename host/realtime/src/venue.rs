@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use hostler_core::realtime::{self, Acceptance, Kind, Listener, Message, Published};
 use hostler_core::{Body, Cause, Exchange, Failure, Peer, Protocol, Response, within};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, SEC_WEBSOCKET_EXTENSIONS};
@@ -48,6 +48,31 @@ impl Venue {
         event_stream::keep_alive(response, self.options.keep_alive)
     }
 
+    /// For a socket that is only passed through. The future finishes when it has to be cut.
+    pub fn admit_tunnel(self: &Arc<Self>, exchange: &Exchange) -> Result<BoxFuture<'static, ()>, Failure> {
+        self.seat(exchange)?;
+        let (venue, expiry, mut closed) = (self.clone(), exchange.expiry(), self.hub.is_closed.subscribe());
+        Ok(Box::pin(async move {
+            tokio::select! {
+                () = venue.drained.cancelled() => {}
+                Some(()) = OptionFuture::from(expiry) => {}
+                _ = closed.wait_for(|is_closed| *is_closed) => {}
+            }
+        }))
+    }
+
+    /// Makes the request count as a connection.
+    fn seat(&self, exchange: &Exchange) -> Result<(), Failure> {
+        let connection = &exchange.connection;
+        let is_shared = connection.protocol != Protocol::Http1 || connection.peer == Peer::Local;
+        exchange.become_session(
+            is_shared
+                .then(|| self.hub.connections.charge(1).ok_or_else(|| over("connections")))
+                .transpose()?,
+        );
+        Ok(())
+    }
+
     pub(crate) fn listener(&self, name: &str) -> Option<Arc<dyn Listener>> {
         self.listeners.lock().get(name)?.upgrade()
     }
@@ -66,6 +91,10 @@ impl Venue {
             }
         });
     }
+}
+
+fn over(budget: &str) -> Failure {
+    Cause::Overloaded.because(format!("the tenant is over its `{budget}` budget"))
 }
 
 impl Drop for Venue {
@@ -106,14 +135,8 @@ impl realtime::Venue for Venue {
             }
         }
 
-        let over = |budget| Cause::Overloaded.because(format!("the tenant is over its `{budget}` budget"));
-        let connection = &exchange.connection;
-        let is_shared = connection.protocol != Protocol::Http1 || connection.peer == Peer::Local;
-        let place = is_shared
-            .then(|| self.hub.connections.charge(1).ok_or_else(|| over("connections")))
-            .transpose()?;
         let memory = (self.hub.memory)(BASE as u64).ok_or_else(|| over("memory"))?;
-        exchange.become_session(place);
+        self.seat(&exchange)?;
 
         let streams = upgrade.and_then(|upgrade| upgrade.streams.clone());
         let seat = Seat { venue: self.clone(), listener };

@@ -222,7 +222,7 @@ impl Source {
 
     fn link(&self, component: &Component) -> Result<Arc<Linked>, LoadError> {
         let pre = self.runtime.linker.instantiate_pre(component).map_err(|error| {
-            let remedy = "a guest may import WASI 0.2.x and 0.3.x, wasi:config and hostler:http 0.1.x; remove the \
+            let remedy = "a guest may import WASI 0.2.x and 0.3.x, wasi:config, wasi:keyvalue, wasi:logging and hostler:http 0.1.x; remove the \
                           import, or compose the component with one that provides it";
             LoadError::new(format!("{error:#}"), remedy)
         })?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hostler_core::data::Data;
 use hostler_core::log::Log;
 use hostler_core::realtime::{Listener, Venue};
 use hostler_core::{Cause, Exchange, Failure, Handler, Response, Usage, within};
@@ -23,9 +24,10 @@ pub struct App {
     pub config: Settings,
     /// The operator deployed it, so the tenant's ceilings do not apply.
     pub is_trusted: bool,
-    /// The operator's layers have neither of these.
+    /// The operator's layers have none of these.
     pub venue: Option<Arc<dyn Venue>>,
     pub files: Option<FileReply>,
+    pub data: Option<Arc<dyn Data>>,
 }
 
 /// Makes the reply for one of an app's files, from its path and the request's fields.
@@ -38,6 +40,7 @@ pub struct Guest {
     pub(crate) code: Arc<Code>,
     pub(crate) options: GuestOptions,
     pub(crate) reuse: Reuse,
+    pub(crate) outbound: Option<Handler>,
     pub(crate) app: Arc<App>,
     pub(crate) idle: Mutex<Idle>,
     pub(crate) lobby: wasi::concurrent::Lobby,
@@ -59,13 +62,27 @@ pub(crate) struct Site {
     pub next: Option<Handler>,
 }
 
+impl App {
+    pub(crate) fn data(&self) -> Result<&Arc<dyn Data>, Failure> {
+        self.data
+            .as_ref()
+            .ok_or(Cause::Crashed.because("only an app on a server with a state folder has stored data"))
+    }
+
+    pub(crate) fn secret(&self, name: &str) -> Option<String> {
+        self.data.as_ref()?.secrets().load().get(name).cloned()
+    }
+}
+
 impl Guest {
+    /// `outbound` gets the requests that it makes, and decides which may go.
     pub fn new(
         sandbox: &Sandbox,
         app: &Arc<App>,
         name: &str,
         code: Arc<Code>,
         options: GuestOptions,
+        outbound: Option<Handler>,
     ) -> Result<Arc<Self>, LoadError> {
         let reuse = code.shape.reuse(options.reuse)?;
         let (sandbox, app, name) = (sandbox.clone(), app.clone(), name.into());
@@ -75,6 +92,7 @@ impl Guest {
             code,
             options,
             reuse,
+            outbound,
             app,
             idle: Mutex::default(),
             lobby: Default::default(),

@@ -15,6 +15,7 @@ mod guest;
 mod memory;
 mod meter;
 mod options;
+mod outbound;
 mod pool;
 mod residents;
 mod shape;

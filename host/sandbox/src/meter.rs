@@ -17,6 +17,13 @@ thread_local! {
     static RUN_BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
     /// Time in the current run that belongs to guests further along the chain.
     static NESTED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    /// Time that other threads have spent for the guest that is running.
+    static ELSEWHERE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// Counts time on another thread, such as a query's, against the running guest's limit and its tenant's share.
+pub fn charge(time: Duration) {
+    ELSEWHERE.set(ELSEWHERE.get() + time);
 }
 
 /// How long guests have held this thread without a break.
@@ -69,12 +76,13 @@ pub fn metered<'a, T>(
     let mut timer: Option<Pin<Box<Sleep>>> = None;
     poll_fn(move |cx| {
         guest.sandbox.0.ticker.want();
-        let run = Run::begin();
+        let (run, outer) = (Run::begin(), ELSEWHERE.take());
         let outcome = work.as_mut().poll(cx);
         let (now, ran) = run.end();
+        guest.sandbox.0.ticker.observe(ran);
+        let ran = ran + ELSEWHERE.replace(outer);
         guest.app.tenant.gate.charge(ran, now);
         guest.app.usage.cpu_nanos.fetch_add(ran.as_nanos() as u64, Relaxed);
-        guest.sandbox.0.ticker.observe(ran);
         if outcome.is_ready() {
             return outcome;
         }

@@ -15,6 +15,7 @@ use crate::console::Console;
 use crate::current::Current;
 use crate::gate::LONG_RUN;
 use crate::memory::Memory;
+use crate::outbound::Outbound;
 use crate::{Guest, Settings, meter, wasi};
 
 /// Handles that one instance may hold. Garbage-collected guests drop theirs late, so it is far above what one
@@ -36,7 +37,7 @@ pub struct State {
     wasi_calls: u32,
     /// Made on first use, which for many instances is never.
     wasi: Option<Box<(WasiCtx, Arc<Console>)>>,
-    name: Arc<str>,
+    pub name: Arc<str>,
     env: Settings,
     http: WasiHttpCtx,
     hooks: wasi::Hooks,
@@ -62,7 +63,7 @@ impl State {
             wasi: None,
             env: guest.options.env.clone(),
             http,
-            hooks: wasi::Hooks,
+            hooks: wasi::Hooks { outbound: Outbound::of(guest).into(), exchange: None },
         };
 
         let mut store = Store::new(engine, state);
@@ -98,6 +99,15 @@ impl State {
         }
     }
 
+    /// Gives the guest a handle to something large, which is counted at once.
+    pub fn keep<T: Send + 'static>(
+        &mut self,
+        value: T,
+    ) -> wasmtime::Result<wasmtime::component::Resource<T>> {
+        self.audit();
+        Ok(self.table.push(value)?)
+    }
+
     fn count_wasi_call(&mut self) {
         self.wasi_calls = self.wasi_calls.wrapping_add(1);
         if self.wasi_calls.is_multiple_of(AUDIT_EVERY) {
@@ -112,7 +122,7 @@ impl State {
     }
 
     pub fn end(&mut self) {
-        self.current = None;
+        (self.current, self.hooks.exchange) = (None, None);
         self.wasi.iter().for_each(|wasi| wasi.1.attend(None));
         // The abort reaches the reader only once the body's stream is dropped too, which takes dropping the store.
         self.is_spoilt |= wasi::p2::abort_unfinished(&mut self.table);
@@ -163,6 +173,9 @@ impl WasiView for State {
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         self.count_wasi_call();
+        if self.hooks.exchange.is_none() {
+            self.hooks.exchange = self.current.as_ref().map(|current| current.call.exchange.clone());
+        }
         WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.hooks }
     }
 }

@@ -2,7 +2,7 @@
 
 use rusqlite::{Transaction, params};
 
-use crate::{App, Canary, Error, Result, Status, Store, Version, blobs};
+use crate::{App, Canary, Error, Result, Rights, Status, Store, Version, blobs};
 
 impl Store {
     /// In the order that they were first stored.
@@ -33,9 +33,9 @@ impl Store {
                 |row| row.get(0),
             )?;
             db.execute("DELETE FROM versions WHERE app = ?", [id])?;
-            for Version { number, created, status, note, is_trusted, files } in app.versions {
+            for Version { number, created, status, note, rights, files } in app.versions {
                 db.prepare_cached("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?)")?
-                    .execute(params![id, number, created, status.name(), note, is_trusted])?;
+                    .execute(params![id, number, created, status.name(), note, rights.name()])?;
                 for (path, digest) in files {
                     db.prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?)")?.execute(params![id, number, path, digest])?;
                 }
@@ -56,23 +56,19 @@ impl Store {
 
 fn versions(db: &Transaction, app: i64) -> Result<Vec<Version>> {
     let mut query = db.prepare_cached(
-        "SELECT number, created, status, note, is_trusted FROM versions WHERE app = ? ORDER BY number",
+        "SELECT number, created, status, note, rights FROM versions WHERE app = ? ORDER BY number",
     )?;
     let versions = query.query_and_then([app], |row| {
         let (number, status): (u32, String) = (row.get(0)?, row.get(2)?);
         let status =
             Status::ALL.into_iter().find(|known| known.name() == status).ok_or(Error::Damaged(status))?;
+        let rights: String = row.get(4)?;
+        let rights =
+            Rights::ALL.into_iter().find(|known| known.name() == rights).ok_or(Error::Damaged(rights))?;
         let mut files = db.prepare_cached("SELECT path, digest FROM files WHERE app = ? AND version = ?")?;
         let files =
             files.query_map(params![app, number], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
-        Ok(Version {
-            number,
-            created: row.get(1)?,
-            status,
-            note: row.get(3)?,
-            is_trusted: row.get(4)?,
-            files,
-        })
+        Ok(Version { number, created: row.get(1)?, status, note: row.get(3)?, rights, files })
     })?;
     versions.collect()
 }

@@ -93,7 +93,8 @@ pub(crate) fn release<'a>(
 /// Each file, and each mention of one in a version, also counts for the rows that it takes.
 fn stored_bytes(db: &Transaction, tenant: &str) -> Result<u64> {
     let sum = "SELECT (SELECT total(size + 1024) FROM blobs WHERE tenant = ?1)
-                    + (SELECT total(length(path) + 256) FROM files JOIN apps ON apps.id = files.app WHERE tenant = ?1)";
+                    + (SELECT total(length(path) + 256) FROM files JOIN apps ON apps.id = files.app WHERE tenant = ?1)
+                    + (SELECT total(length(value) + 1024) FROM secrets WHERE tenant = ?1)";
     Ok(db.prepare_cached(sum)?.query_row([tenant], |row| row.get::<_, f64>(0))? as u64)
 }
 
@@ -107,10 +108,10 @@ pub(crate) fn check_budget(db: &Transaction, tenant: &str, budget: Option<u64>) 
 
 #[cfg(test)]
 mod tests {
-    use crate::{App, Canary, Error, Store, Tenant, now};
+    use crate::{App, Canary, Error, Rights, Store, Tenant, now};
 
     async fn open(folder: &tempfile::TempDir) -> Store {
-        let store = Store::open(&folder.path().join("db")).unwrap();
+        let store = Store::open(folder.path()).unwrap();
         for name in ["acme", "rival"] {
             store.save_tenant(Tenant { name: name.into(), terms: String::new() }).await.unwrap();
         }
@@ -124,12 +125,12 @@ mod tests {
         let put = async |text: &'static str| store.put("acme".into(), text.into(), None).await.unwrap();
         let (listed, loose) = (put("listed").await, put("loose").await);
         let mut app = App::new("acme", "shop");
-        app.deploy([("a".into(), listed.clone())].into(), None, true, 1);
+        app.deploy([("a".into(), listed.clone())].into(), None, Rights::Local, 1);
         let canary = Canary { percent: 5, sticky: Some("ip".into()) };
-        app.deploy([("b".into(), listed.clone())].into(), Some(canary), false, 2);
+        app.deploy([("b".into(), listed.clone())].into(), Some(canary), Rights::Tenant, 2);
         store.save(app.clone(), None).await.unwrap();
         let mut broken = app.clone();
-        broken.deploy([("c".into(), "not stored".into())].into(), None, true, 3);
+        broken.deploy([("c".into(), "not stored".into())].into(), None, Rights::Remote, 3);
         assert!(store.save(broken, None).await.is_err());
 
         let store = open(&folder).await;

@@ -31,6 +31,26 @@ impl Status {
     }
 }
 
+/// Who deployed a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rights {
+    Tenant,
+    /// The operator, with a token.
+    Remote,
+    /// The operator, on the server's own machine.
+    Local,
+}
+
+impl Rights {
+    pub const ALL: [Self; 3] = [Self::Tenant, Self::Remote, Self::Local];
+
+    /// As it is stored.
+    pub fn name(self) -> &'static str {
+        ["tenant", "remote", "local"][self as usize]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Version {
     pub number: u32,
@@ -39,8 +59,7 @@ pub struct Version {
     pub status: Status,
     /// Why it was rejected.
     pub note: Option<String>,
-    /// It was deployed with the operator's rights, and not the tenant's.
-    pub is_trusted: bool,
+    pub rights: Rights,
     pub files: Listing,
 }
 
@@ -83,7 +102,7 @@ impl App {
     }
 
     /// Adds a version: beside the live one with `canary`, and otherwise in its place.
-    pub fn deploy(&mut self, files: Listing, canary: Option<Canary>, is_trusted: bool, now: i64) {
+    pub fn deploy(&mut self, files: Listing, canary: Option<Canary>, rights: Rights, now: i64) {
         let number = self.versions.last().map_or(1, |last| last.number + 1);
         self.change(Status::Canary, Status::Rejected, Some(format!("replaced by version {number}")));
         self.versions.push(Version {
@@ -91,7 +110,7 @@ impl App {
             created: now,
             status: Status::Canary,
             note: None,
-            is_trusted,
+            rights,
             files,
         });
         self.canary = canary;
@@ -144,7 +163,7 @@ mod tests {
     fn any_history_has_one_live_version_and_rolls_back_like_a_stack() {
         let mut rng = fastrand::Rng::with_seed(8);
         let mut app = App::new("default", "a");
-        app.deploy(Listing::new(), None, true, 0);
+        app.deploy(Listing::new(), None, Rights::Local, 0);
         let (mut stack, mut canary, mut made) = (vec![1], None, 1);
         for _ in 0..5000 {
             match rng.u8(..5) {
@@ -153,7 +172,7 @@ mod tests {
                     app.deploy(
                         Listing::new(),
                         (choice == 0).then_some(Canary { percent: 10, sticky: None }),
-                        true,
+                        Rights::Local,
                         0,
                     );
                     canary = (choice == 0).then_some(made);

@@ -1,21 +1,24 @@
-//! What a server keeps across restarts: tenants, their apps, their versions, their files by content hash, and tokens.
+//! What a server keeps across restarts: tenants, their apps, their versions, their files by content hash, tokens,
+//! and each app's secrets and data.
 //!
 //! Every change is one transaction that is on disk before it returns, so a crash or a full disk leaves either all of
 //! it or none.
-#![forbid(unsafe_code)]
 
 mod apps;
 mod blobs;
+mod data;
 mod history;
 mod schema;
+mod secrets;
 mod tenants;
 mod tokens;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use history::{App, Canary, Listing, Status, Version};
+pub use data::AppData;
+pub use history::{App, Canary, Listing, Rights, Status, Version};
 use rusqlite::{Connection, Transaction};
 pub use schema::FORMAT;
 pub use tenants::Tenant;
@@ -28,6 +31,10 @@ pub enum Error {
     Database(#[from] rusqlite::Error),
     #[error("the tenant would store {0} bytes, which is over its `storage` budget")]
     OverBudget(u64),
+    #[error("cannot use the state folder: {0}")]
+    Disk(#[from] std::io::Error),
+    #[error("{0}")]
+    Refused(String),
     #[error("the state is in format {0}, and this Hostler reads up to {FORMAT}")]
     TooNew(u32),
     #[error("the state database holds something that Hostler did not write: {0}")]
@@ -39,14 +46,24 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone)]
-pub struct Store(Arc<Mutex<Connection>>);
+pub struct Store {
+    connection: Arc<Mutex<Connection>>,
+    /// Holds a folder for each app that has data.
+    apps: Arc<PathBuf>,
+    vaults: Arc<data::Vaults>,
+}
 
 impl Store {
-    /// Makes the database if there is none, and migrates one from an earlier release. It blocks.
-    pub fn open(file: &Path) -> Result<Self> {
-        let mut connection = Connection::open(file)?;
+    /// Makes the database in `folder` if there is none, and migrates one from an earlier release. It blocks.
+    pub fn open(folder: &Path) -> Result<Self> {
+        data::heap::install();
+        let mut connection = Connection::open(folder.join("hostler.db"))?;
         schema::prepare(&mut connection)?;
-        Ok(Self(Arc::new(Mutex::new(connection))))
+        let apps = folder.join("apps");
+        // Any that has no app is from a restore that was cut short.
+        connection.execute("DELETE FROM folders WHERE app IS NULL", [])?;
+        data::remove_orphans(&connection, &apps)?;
+        Ok(Self { connection: Arc::new(Mutex::new(connection)), apps: apps.into(), vaults: Arc::default() })
     }
 
     /// Off the workers, since a commit waits for the disk.
@@ -55,7 +72,7 @@ impl Store {
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         // Taken first, so that a crowd of callers waits without a thread for each.
-        let mut connection = self.0.clone().lock_owned().await;
+        let mut connection = self.connection.clone().lock_owned().await;
         let run = move || {
             let transaction = connection.transaction()?;
             let value = work(&transaction)?;

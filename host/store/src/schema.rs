@@ -32,7 +32,7 @@ const STEPS: &[&str] = &["
         created INTEGER NOT NULL,
         status TEXT NOT NULL,
         note TEXT,
-        is_trusted INTEGER NOT NULL,
+        rights TEXT NOT NULL,
         PRIMARY KEY (app, number)
     ) STRICT;
     CREATE TABLE files (
@@ -52,19 +52,40 @@ const STEPS: &[&str] = &["
         created INTEGER NOT NULL
     ) STRICT;
     CREATE UNIQUE INDEX tokens_by_name ON tokens (ifnull(tenant, ''), name);
+    -- Neither of these refers to `apps`, since they outlive one. An app's data is in the folder named by its id.
+    CREATE TABLE folders (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        tenant TEXT NOT NULL REFERENCES tenants ON DELETE CASCADE,
+        app TEXT,
+        UNIQUE (tenant, app)
+    ) STRICT;
+    CREATE TABLE secrets (
+        tenant TEXT NOT NULL REFERENCES tenants ON DELETE CASCADE,
+        app TEXT NOT NULL,
+        name TEXT NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (tenant, app, name)
+    ) STRICT;
 "];
 
 pub const FORMAT: u32 = STEPS.len() as u32;
 
 pub fn prepare(connection: &mut Connection) -> Result<()> {
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
-         PRAGMA journal_size_limit = 8388608;",
-    )?;
+    // Deleted secrets are overwritten, and not only forgotten.
+    connection.execute_batch("PRAGMA secure_delete = FAST")?;
+    make_durable(connection)?;
     migrate(connection, STEPS)
 }
 
-fn migrate(connection: &mut Connection, steps: &[&str]) -> Result<()> {
+/// A commit is on disk before it returns.
+pub fn make_durable(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+         PRAGMA journal_size_limit = 8388608;",
+    )
+}
+
+pub fn migrate(connection: &mut Connection, steps: &[&str]) -> Result<()> {
     let transaction = connection.transaction()?;
     let format: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
     for (step, format) in steps.get(format as usize..).ok_or(Error::TooNew(format))?.iter().zip(format + 1..)
@@ -81,6 +102,7 @@ mod tests {
 
     #[test]
     fn a_migration_keeps_the_data_and_is_all_or_nothing() {
+        crate::data::heap::install();
         let mut connection = Connection::open_in_memory().unwrap();
         prepare(&mut connection).unwrap();
         connection.execute("INSERT INTO tokens VALUES (NULL, 'ci', 'abc', 1)", []).unwrap();

@@ -27,6 +27,13 @@ impl Store {
     }
 
     pub async fn remove_tenant(&self, name: String) -> Result<()> {
-        self.transact(|db| Ok(db.execute("DELETE FROM tenants WHERE name = ?", [name]).map(drop)?)).await
+        let vaults = self.vaults.clone();
+        self.transact(move |db| {
+            db.execute("DELETE FROM tenants WHERE name = ?", [&name])?;
+            vaults.disown(&name);
+            Ok(())
+        })
+        .await?;
+        self.remove_orphans().await
     }
 }

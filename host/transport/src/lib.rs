@@ -22,6 +22,7 @@ mod tunnel;
 mod upload;
 mod watchdog;
 
+pub use http3::client::Http3Client;
 pub use listener::{Address, BindError};
 pub use options::{Limits, Timeouts};
 pub use server::{Listeners, Server};

@@ -31,9 +31,13 @@ pub(crate) fn start<T: Send + 'static>(stream: impl Future<Output = T> + Send + 
 }
 
 pub(crate) async fn send(response: http::Response<Download>, sink: &mut impl Sink) -> Option<()> {
-    let (mut head, mut body) = response.into_parts();
+    let (mut head, body) = response.into_parts();
     _ = head.headers.try_entry(DATE).map(|entry| entry.or_try_insert_with(date));
     sink.head(head, body.is_end_stream()).await?;
+    send_body(body, sink).await
+}
+
+pub(crate) async fn send_body(mut body: impl Body<Data = Bytes> + Unpin, sink: &mut impl Sink) -> Option<()> {
     while !body.is_end_stream() {
         let frame = unless_cancelled(body.frame(), sink).await?.transpose().ok()?;
         match frame.map(|frame| frame.into_data()) {

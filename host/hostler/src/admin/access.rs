@@ -58,9 +58,10 @@ pub async fn authorise(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let caller = scope.tenant.as_deref().map_or(Ok(Caller::OPERATOR), Caller::tenant)?;
-    let mut access =
-        Access { caller, is_operator: true, is_local: !facts.exchange.connection.secure, _place: None };
+    let is_local = !facts.exchange.connection.secure;
+    let operator = if is_local { Caller::OPERATOR } else { Caller::REMOTE_OPERATOR };
+    let caller = scope.tenant.as_deref().map_or(Ok(operator), Caller::tenant)?;
+    let mut access = Access { caller, is_operator: true, is_local, _place: None };
     if !access.is_local {
         let credentials =
             request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));

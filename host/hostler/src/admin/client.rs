@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::stream;
-use hostler_core::{Body, BoxError, Duplex, Failure, Period, within};
+use hostler_core::{Body, BoxError, Duplex, Failure, Period, Response, within};
 use hostler_store::Canary;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use http::{Method, Uri};
@@ -115,7 +114,8 @@ impl Client {
         self.send(method, path, query, body.len(), body.into()).await
     }
 
-    async fn send<T: DeserializeOwned>(
+    /// The same, with a body of `length` bytes that is sent as it is.
+    pub async fn send<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &[&str],
@@ -123,6 +123,18 @@ impl Client {
         length: usize,
         body: Body,
     ) -> Result<T, Problem> {
+        parse(self.open(method, path, query, length, body).await?).await
+    }
+
+    /// The same, with a response that is a success and has yet to be read.
+    pub async fn open(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &str,
+        length: usize,
+        body: Body,
+    ) -> Result<Response, Problem> {
         let path: String = path
             .iter()
             .map(|segment| format!("/{}", utf8_percent_encode(segment, NON_ALPHANUMERIC)))
@@ -148,20 +160,13 @@ impl Client {
         let exchange = async {
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(io)).await?;
             tokio::spawn(connection);
-            let (head, body) = sender.send_request(head.body(body)?).await?.into_parts();
-            Ok::<(_, Bytes), BoxError>((head.status, body.collect().await?.to_bytes()))
+            Ok::<_, BoxError>(sender.send_request(head.body(body)?).await?.map(Body::new))
         };
-        let (status, answer) = exchange.await.map_err(|error| {
-            Problem::new(format!("the request to the server failed: {error}"))
-                .remedy("`hostler apps` shows whether it took effect")
-        })?;
-        let unexpected = |_| {
-            Problem::new(format!("the server answered {status}: {:.200}", answer.escape_ascii().to_string()))
-        };
-        if status.is_success() {
-            return serde_json::from_slice(&answer).map_err(unexpected);
+        let response = exchange.await.map_err(broken)?;
+        if response.status().is_success() {
+            return Ok(response);
         }
-        let Refusal { error } = serde_json::from_slice(&answer).map_err(unexpected)?;
+        let Refusal { error } = parse(response).await?;
         Err(Problem::new(error.strip_prefix("error: ").unwrap_or(&error)))
     }
 
@@ -198,4 +203,17 @@ impl Client {
                 .remedy("the operator's file must set `admin`; for a certificate from the local CA, give --ca STATE/ca.pem"),
         }
     }
+}
+
+fn broken(error: impl std::fmt::Display) -> Problem {
+    Problem::new(format!("the request to the server failed: {error}"))
+        .remedy("`hostler apps` shows whether it took effect")
+}
+
+async fn parse<T: DeserializeOwned>(response: Response) -> Result<T, Problem> {
+    let (status, answer) =
+        (response.status(), response.into_body().collect().await.map_err(broken)?.to_bytes());
+    serde_json::from_slice(&answer).map_err(|_| {
+        Problem::new(format!("the server answered {status}: {:.200}", answer.escape_ascii().to_string()))
+    })
 }

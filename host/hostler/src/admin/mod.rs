@@ -2,6 +2,7 @@
 
 mod access;
 mod client;
+mod data;
 mod routes;
 
 use std::fs::{File, Permissions};
@@ -17,7 +18,6 @@ use hostler_transport::{Address, Limits, Listeners, Server, Timeouts};
 use serde::{Deserialize, Serialize};
 
 pub use self::client::Client;
-use crate::manifest::parts::MAX_COMPONENT;
 use crate::{Control, Listening, Problem};
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +64,8 @@ impl Admin {
             all.push(listeners);
         }
         let mut limits = Limits::default();
-        limits.body = MAX_COMPONENT;
+        // For a backup. Every other request has a limit of its own.
+        limits.body = bytesize::ByteSize::tib(1);
         let handler = Handler::from_service(routes::router(control.clone()));
         let serve =
             |listeners: Listeners| listeners.serve(handler.clone(), limits.clone(), Timeouts::default());

@@ -9,16 +9,15 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, patch, post, put};
 use axum::{Json, Router};
 use hostler_core::log::Entry;
-use hostler_core::{Failure, Period, disk, within};
+use hostler_core::{Period, disk, within};
 use hostler_store::Token;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http_body::Body as _;
-use http_body_util::BodyExt;
 use serde::Deserialize;
 
 use super::access::{Access, authorise};
-use super::{Deploy, Refusal};
+use super::{Deploy, Refusal, data};
 use crate::manifest::parts::MAX_COMPONENT;
 use crate::tenants::{Account, DEFAULT};
 use crate::{Bundle, Control, Origin, Problem, Report, TenantReport};
@@ -26,9 +25,9 @@ use crate::{Bundle, Control, Origin, Problem, Report, TenantReport};
 /// How long a request for new log entries waits. Each request checks the token again.
 const LOG_WAIT: Period = Period::seconds(10);
 
-type Api = State<Arc<Control>>;
-type Who = Extension<Access>;
-type Answer<T> = Result<Json<T>, Problem>;
+pub type Api = State<Arc<Control>>;
+pub type Who = Extension<Access>;
+pub type Answer<T> = Result<Json<T>, Problem>;
 
 pub fn router(control: Arc<Control>) -> Router {
     Router::new()
@@ -40,6 +39,9 @@ pub fn router(control: Arc<Control>) -> Router {
         .route("/v1/apps/{name}/promote", post(promote))
         .route("/v1/apps/{name}/rollback", post(roll_back))
         .route("/v1/apps/{name}/logs", get(logs))
+        .route("/v1/apps/{name}/secrets", get(data::secrets))
+        .route("/v1/apps/{name}/secrets/{secret}", put(data::set_secret).delete(data::remove_secret))
+        .route("/v1/apps/{name}/data", get(data::back_up).put(data::restore))
         .route(
             "/v1/tenants",
             get(async |control: Api, who: Who| control.tenant_reports(&who.caller).await.map(Json)),
@@ -61,7 +63,9 @@ impl IntoResponse for Problem {
 
 /// Gives axum's own refusals, which are plain text, the shape of ours.
 async fn as_refusal(response: Response) -> Response {
-    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json") {
+    if response.status().is_success()
+        || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json")
+    {
         return response;
     }
     let status = response.status();
@@ -72,7 +76,7 @@ async fn as_refusal(response: Response) -> Response {
 
 /// In a task of its own, so that a client that leaves cannot stop a change between storing and serving it. The change
 /// still counts among the caller's requests.
-async fn whole<T: Send + 'static>(
+pub async fn whole<T: Send + 'static>(
     who: Who,
     change: impl Future<Output = Result<T, Problem>> + Send + 'static,
 ) -> Answer<T> {
@@ -80,7 +84,7 @@ async fn whole<T: Send + 'static>(
 }
 
 /// The operator's first request for a tenant makes it. A tenant's own token never does.
-async fn account(control: &Control, who: &Who) -> Result<Arc<Account>, Problem> {
+pub async fn account(control: &Control, who: &Who) -> Result<Arc<Account>, Problem> {
     match who.operator() {
         Ok(()) => Ok(control.tenant(who.caller.name().unwrap_or(DEFAULT)).await?.account),
         Err(_) => control.account(who.caller.name()),
@@ -91,19 +95,18 @@ async fn missing(control: Api, who: Who, Json(digests): Json<Vec<String>>) -> An
     Ok(Json(control.store.missing(who.caller.name().map(Into::into), digests).await?))
 }
 
-/// The transport bounds its size.
 async fn upload(control: Api, who: Who, Path(claimed): Path<String>, request: Request) -> Answer<()> {
+    let most = MAX_COMPONENT.as_u64();
     let memory = account(&control, &who)
         .await?
-        .charge(request.body().size_hint().exact().unwrap_or(MAX_COMPONENT.as_u64()))?;
-    let content = request
-        .into_body()
-        .collect()
-        .await
-        .map_err(|error| Problem::of(Failure::from(error.into_inner())))?;
+        .charge(request.body().size_hint().exact().unwrap_or(most).min(most))?;
+    let content = axum::body::to_bytes(request.into_body(), most as usize).await;
+    let content = content.map_err(|error| {
+        Problem::new(format!("the upload broke off, or is over {MAX_COMPONENT}: {error}"))
+    })?;
     whole(who.clone(), async move {
         let _memory = memory;
-        match control.upload(&who.caller, content.to_bytes()).await? {
+        match control.upload(&who.caller, content).await? {
             digest if digest == claimed => Ok(()),
             digest => Err(Problem::new(format!("the upload's SHA-256 is {digest}"))
                 .remedy("send it again under that name")),
@@ -131,9 +134,24 @@ async fn roll_back(control: Api, who: Who, Path(name): Path<String>) -> Answer<R
     whole(who, async move { control.roll_back(&id).await }).await
 }
 
-async fn remove(control: Api, who: Who, Path(name): Path<String>) -> Answer<()> {
-    let id = control.find(&who.caller, &name)?;
-    whole(who, async move { control.remove(&id).await }).await
+#[derive(Deserialize)]
+struct Removal {
+    #[serde(default)]
+    purge: bool,
+}
+
+async fn remove(
+    control: Api,
+    who: Who,
+    Path(name): Path<String>,
+    Query(Removal { purge }): Query<Removal>,
+) -> Answer<()> {
+    let id = if purge {
+        control.find_keeper(&who.caller, &name).await?
+    } else {
+        control.find(&who.caller, &name)?
+    };
+    whole(who, async move { if purge { control.purge(&id).await } else { control.remove(&id).await } }).await
 }
 
 async fn set_tenant(

@@ -58,8 +58,16 @@ pub enum Command {
     Promote(App),
     /// Drop an app's canary, or with none, go back to the version before
     Rollback(App),
-    /// Stop serving an app, and delete its versions
-    Remove(App),
+    /// Stop serving an app, and delete its versions. Its data and secrets stay for its next deploy
+    Remove {
+        #[command(flatten)]
+        app: App,
+        /// Delete its data and secrets too. This also works on an app that has been removed
+        #[arg(long)]
+        purge: bool,
+    },
+    #[command(flatten)]
+    Data(super::data::Command),
     /// List the apps, and what each uses
     Apps {
         /// In JSON, with each app's version history
@@ -154,9 +162,20 @@ impl Command {
             Self::Rollback(App { name, server }) => {
                 show(&[server.call(Method::POST, &["apps", &name, "rollback"]).await?])
             }
-            Self::Remove(App { name, server }) => {
-                server.call::<()>(Method::DELETE, &["apps", &name]).await?;
-                say!("removed {name}");
+            Self::Data(command) => command.run().await?,
+            Self::Remove { app: App { name, server }, purge } => {
+                server
+                    .client()?
+                    .call::<()>(Method::DELETE, &["apps", &name], &format!("purge={purge}"), &())
+                    .await?;
+                say!(
+                    "removed {name}{}",
+                    if purge {
+                        ", with its data and secrets"
+                    } else {
+                        "; any data and secrets stay, until `remove --purge`"
+                    }
+                );
             }
             Self::Apps { json, server } => {
                 let reports: Vec<Report> = server.call(Method::GET, &["apps"]).await?;

@@ -10,6 +10,7 @@ macro_rules! say {
 
 mod build;
 mod check;
+mod data;
 mod manage;
 mod serve;
 mod tenants;

@@ -26,7 +26,7 @@ pub enum Command {
         #[arg(value_name = "KEY=VALUE", value_parser = term)]
         terms: Vec<(String, Option<Value>)>,
     },
-    /// Delete a tenant with all its apps, files and tokens
+    /// Delete a tenant with all its apps, data and tokens
     Remove { name: String },
 }
 
@@ -35,7 +35,7 @@ fn term(text: &str) -> Result<(String, Option<Value>), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as memory=8GiB")?;
     let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
     let plain = |_| match &*key {
-        "hosts" | "natives" => Vec::from_iter(value.split(',').map(str::trim)).into(),
+        "hosts" | "natives" | "networks" => Vec::from_iter(value.split(',').map(str::trim)).into(),
         _ => value.into(),
     };
     let value = (!value.is_empty()).then(|| value.parse().unwrap_or_else(plain));
@@ -79,9 +79,10 @@ fn show(reports: &[TenantReport]) {
             count(&it.requests),
             count(&it.connections),
             bytes(&it.storage),
+            bytes(&it.data),
             terms,
         ]
     });
-    let heads = ["NAME", "APPS", "MEMORY", "REQUESTS", "CONNECTIONS", "STORAGE", "TERMS"];
+    let heads = ["NAME", "APPS", "MEMORY", "REQUESTS", "CONNECTIONS", "STORAGE", "DATA", "TERMS"];
     table([heads.map(String::from)].into_iter().chain(rows));
 }

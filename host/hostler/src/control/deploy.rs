@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hostler_store::{self as store, Canary, Status};
+use hostler_store::{self as store, Canary, Rights, Status};
 use http::StatusCode;
 
 use super::{Control, Held, Report};
+use crate::egress::Guard;
 use crate::tenants::{DEFAULT, Tenant};
 use crate::{AppId, Bundle, Caller, Problem, Version};
 
@@ -40,7 +41,7 @@ impl Control {
         bundle: &Bundle,
         origin: Origin,
     ) -> Result<Report, Problem> {
-        if *caller != Caller::OPERATOR && self.host.config.compile.program.is_none() {
+        if caller.rights == Rights::Tenant && self.host.config.compile.program.is_none() {
             let problem = Problem::new(
                 "a tenant's component may be compiled only in a child process, which can be stopped",
             );
@@ -50,19 +51,27 @@ impl Control {
         }
         let mut manifest = bundle.manifest().await?;
         manifest.tenant = caller.name().map_or(manifest.tenant, Into::into);
-        let (id, files, is_trusted) = (manifest.id(), bundle.listing(), *caller == Caller::OPERATOR);
+        let (id, files, rights) = (manifest.id(), bundle.listing(), caller.rights);
         let ticket = Ticket(self, self.host.next_rank());
         self.pending.lock().insert(ticket.1, id.clone());
-        let tenant = match is_trusted {
-            true => self.tenant(&id.tenant).await?,
-            false => self.host.table.load().tenant(&id.tenant)?.clone(),
+        let tenant = match rights {
+            Rights::Tenant => self.host.table.load().tenant(&id.tenant)?.clone(),
+            _ => self.tenant(&id.tenant).await?,
         };
-        let terms = (!is_trusted).then_some(&*tenant.terms);
-        terms.map(|terms| terms.admit(&manifest, &self.host.table.load().shell.domain)).transpose()?;
+        if rights == Rights::Tenant {
+            tenant.terms.admit(&manifest, &self.host.table.load().shell.domain)?;
+        }
+        Guard::new(&self.host.stage, &tenant.account, rights).check(&manifest)?;
         let held = || self.held(&id).or_else(|_| self.newcomer(&id, &tenant, ticket.1));
         let ledger = held()?.ledger;
-        let version =
-            Version::build(&self.host.stage, &ledger, terms, manifest, &bundle.kept_in(&self.store)).await?;
+        let version = Version::build(
+            &self.host.stage,
+            &ledger,
+            (rights, &tenant.terms),
+            manifest,
+            &bundle.kept_in(&self.store),
+        )
+        .await?;
 
         let _turn = self.changing.lock().await;
         if !self.pending.lock().contains_key(&ticket.1) {
@@ -79,10 +88,10 @@ impl Control {
             }
             Origin::Deploy(canary) => {
                 held.record.is_deployed = true;
-                held.record.deploy(files, canary, is_trusted, store::now());
+                held.record.deploy(files, canary, rights, store::now());
             }
             Origin::Folder if held.record.is_live(&files) && held.record.canary.is_none() => {}
-            Origin::Folder => held.record.deploy(files, None, is_trusted, store::now()),
+            Origin::Folder => held.record.deploy(files, None, rights, store::now()),
         }
         // A tenant's upload is stored already, unless its compile took so long that it has been collected.
         let missing =
@@ -106,7 +115,7 @@ impl Control {
                 .remedy("remove one, or ask the operator for more")
                 .status(StatusCode::FORBIDDEN));
         }
-        Ok(Held::new(store::App::new(&id.tenant, &id.name), rank, &tenant.account))
+        Ok(Held::new(&self.host, store::App::new(&id.tenant, &id.name), rank, &tenant.account))
     }
 
     /// Stores a file for a deploy to name, and returns its digest.
@@ -153,13 +162,18 @@ impl Control {
     }
 
     /// Cancels the deploys of this app that are still being built.
-    fn overtake(&self, id: &AppId) {
+    pub(super) fn overtake(&self, id: &AppId) {
         self.pending.lock().retain(|_, app| app != id);
     }
 
-    /// Requests in flight finish.
+    /// Requests in flight finish. Its data and secrets stay, until [`Self::purge`].
     pub async fn remove(&self, id: &AppId) -> Result<(), Problem> {
         let _turn = self.changing.lock().await;
+        self.remove_now(id).await
+    }
+
+    /// The caller holds `changing`.
+    pub(super) async fn remove_now(&self, id: &AppId) -> Result<(), Problem> {
         let held = self.held(id)?;
         let mut draft = self.host.draft().await;
         draft.table.remove(id);

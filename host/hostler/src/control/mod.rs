@@ -4,6 +4,7 @@
 //! refuse it; then it is stored; and only then, in a step that cannot fail, is it served.
 
 pub(crate) mod canary;
+mod data;
 mod deploy;
 mod report;
 mod settle;
@@ -57,8 +58,8 @@ struct Held {
 }
 
 impl Held {
-    fn new(record: store::App, rank: u64, account: &Arc<Account>) -> Self {
-        let ledger = account.ledger(AppId::new(&record.tenant, &record.name).to_string());
+    fn new(host: &Host, record: store::App, rank: u64, account: &Arc<Account>) -> Self {
+        let ledger = host.ledger(account, &AppId::new(&record.tenant, &record.name));
         Self { record, rank, ledger, built: BTreeMap::new(), error: None }
     }
 
@@ -85,10 +86,9 @@ impl Control {
         })?;
         let data = folder.join("data");
         disk::private_dir(&data).map_err(unusable)?;
-        let store = tokio::task::spawn_blocking(move || Store::open(&data.join("hostler.db")))
-            .await
-            .map_err(Problem::of)??;
+        let store = tokio::task::spawn_blocking(move || Store::open(&data)).await.map_err(Problem::of)??;
 
+        _ = host.store.set(store.clone());
         let (changes, changed) = watch::channel(());
         tokio::spawn(collect(store.clone(), host.sandbox().clone(), changed));
         let (apps, changing, pending) = Default::default();
@@ -97,7 +97,7 @@ impl Control {
         let table = control.host.table.load_full();
         for record in control.store.apps().await? {
             let account = &table.tenant(&record.tenant)?.account;
-            let held = Held::new(record, control.host.next_rank(), account);
+            let held = Held::new(&control.host, record, control.host.next_rank(), account);
             control.apps.lock().insert(held.id(), held);
         }
         Ok(control)

@@ -36,6 +36,7 @@ pub struct TenantReport {
     pub requests: Portion,
     pub connections: Portion,
     pub storage: Portion,
+    pub data: Portion,
     pub hosts: Vec<String>,
     /// What the operator has set for this tenant alone. Layers may have secrets, so a tenant is not shown it.
     pub terms: toml::Table,
@@ -107,7 +108,9 @@ impl Control {
     }
 
     pub(super) async fn tenant_report(&self, name: &str) -> Result<TenantReport, Problem> {
-        let stored = self.store.stored_bytes(name.into()).await?;
+        self.host.table.load().tenant(name)?;
+        let (stored, data) =
+            (self.store.stored_bytes(name.into()).await?, self.store.data_bytes(name).await?);
         let table = self.host.table.load();
         let tenant = table.tenant(name)?;
         let (account, terms) = (&tenant.account, &tenant.terms);
@@ -119,6 +122,7 @@ impl Control {
             requests: Portion { used: account.requests.used(), budget: terms.requests.into() },
             connections: Portion { used: account.connections.used(), budget: terms.connections.into() },
             storage: Portion { used: stored, budget: terms.storage.as_u64() },
+            data: Portion { used: data, budget: terms.data.as_u64() },
             hosts: terms.hosts.clone(),
             terms: toml::Table::clone(&tenant.own),
         })

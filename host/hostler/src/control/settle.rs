@@ -67,7 +67,7 @@ impl Control {
         let mut manifest = bundle.manifest().await?;
         manifest.tenant.clone_from(&held.record.tenant);
         let terms = self.host.table.load().tenant(&manifest.tenant)?.terms.clone();
-        let (terms, files) = ((!stored.is_trusted).then_some(&*terms), bundle.kept_in(&self.store));
+        let (terms, files) = ((stored.rights, &*terms), bundle.kept_in(&self.store));
         Ok(Some((
             stored.number,
             Version::build(&self.host.stage, &held.ledger, terms, manifest, &files).await?,

@@ -46,8 +46,14 @@ impl Control {
                 ranks.pop_first().unwrap_or_else(|| self.host.next_rank()),
                 self.tenant(&name.tenant).await?,
             );
-            let blank =
-                || Held::new(hostler_store::App::new(&name.tenant, &name.name), rank, &tenant.account);
+            let blank = || {
+                Held::new(
+                    &self.host,
+                    hostler_store::App::new(&name.tenant, &name.name),
+                    rank,
+                    &tenant.account,
+                )
+            };
             self.apps.lock().entry(name.clone()).or_insert_with(blank).rank = rank;
             self.deploy(&Caller::OPERATOR, bundle, Origin::Folder).await?;
         }

@@ -78,7 +78,7 @@ impl Control {
         draft.publish_tenant(name)
     }
 
-    /// Deletes its apps, files, logs and tokens too. Requests in flight finish.
+    /// Deletes its apps, files, data, secrets, logs and tokens too. Requests in flight finish.
     pub async fn remove_tenant(&self, name: &str) -> Result<(), Problem> {
         let name = names::given(name)?;
         if name == DEFAULT {

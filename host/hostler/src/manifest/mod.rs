@@ -1,6 +1,7 @@
 //! An app's manifest: read with all that it includes, checked, and flattened to a list of routes.
 
 pub(crate) mod names;
+pub(crate) mod outbound;
 pub(crate) mod parts;
 mod routes;
 pub(crate) mod schema;
@@ -35,6 +36,7 @@ pub struct Manifest {
     pub sockets: hostler_realtime::Options,
     /// The folders whose files a guest may reply with.
     pub(crate) files: BTreeMap<String, Place>,
+    pub(crate) upstreams: BTreeMap<String, outbound::Upstream>,
     pub components: BTreeMap<String, Component>,
     pub routes: Vec<Route>,
     pub not_found: Option<Target>,
@@ -81,6 +83,7 @@ impl Manifest {
                 .filter(|mount| !mount.is_empty()),
             private: root.private,
             sockets: root.sockets,
+            upstreams: outbound::upstreams(&text, root.upstreams)?,
             files: root
                 .files
                 .iter()
@@ -125,12 +128,29 @@ impl Manifest {
         Ok(files)
     }
 
+    /// Every origin that it names for requests to go to.
+    pub(crate) fn origins(&self) -> impl Iterator<Item = (&hostler_client::Origin, &Place)> {
+        let listed = self.components.values().flat_map(|component| &component.outbound).filter_map(
+            |(destination, place)| match destination {
+                outbound::Destination::Url(rule) => Some((rule.origin(), place)),
+                outbound::Destination::Upstream(_) => None,
+            },
+        );
+        listed.chain(
+            self.upstreams
+                .values()
+                .flat_map(|upstream| &upstream.endpoints)
+                .map(|(endpoint, place)| (&endpoint.origin, place)),
+        )
+    }
+
     /// Every use of a handler or a layer.
     pub(crate) fn targets(&self) -> impl Iterator<Item = &Target> {
         let layers = self
             .layers
             .iter()
             .chain(self.routes.iter().flat_map(|route| &route.layers))
+            .chain(self.upstreams.values().flat_map(|upstream| &upstream.layers))
             .map(|layer| &**layer);
         layers
             .chain(self.routes.iter().map(|route| &route.target))

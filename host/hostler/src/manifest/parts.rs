@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use hostler_sandbox::{GuestOptions, Settings};
 use toml::{Spanned, Table, Value};
 
+use super::outbound::{self, Destination};
 use super::schema::{self, Word};
 use crate::problem::{Place, Text};
 use crate::{Files, Problem};
@@ -25,6 +26,7 @@ pub struct Component {
     /// Where `build` runs: the folder of the file that declares the component, relative to the app's root.
     pub folder: String,
     pub options: GuestOptions,
+    pub(crate) outbound: Vec<(Destination, Place)>,
     pub(crate) place: Place,
     pub(crate) reuse_place: Place,
 }
@@ -71,10 +73,19 @@ pub(crate) fn components(
         );
         let options =
             GuestOptions { reuse: component.reuse.map(Spanned::into_inner), env, limits: component.limits };
+        let outbound = outbound::destinations(text, &component.outbound)?;
         let wasm = join(folder, component.wasm.get_ref());
         all.insert(
             name,
-            Component { wasm, build: component.build, folder: folder.into(), options, place, reuse_place },
+            Component {
+                wasm,
+                build: component.build,
+                folder: folder.into(),
+                options,
+                outbound,
+                place,
+                reuse_place,
+            },
         );
     }
     Ok(())
@@ -94,7 +105,9 @@ pub(crate) fn join(folder: &str, path: &str) -> String {
 pub struct Target {
     pub name: String,
     pub kind: Kind,
+    /// As a guest reads them, and as they are written.
     pub settings: Settings,
+    options: Table,
     pub(crate) place: Place,
 }
 
@@ -105,24 +118,52 @@ pub enum Kind {
     Builtin,
     /// One of the embedding program's.
     Native,
+    /// An upstream.
+    Proxy,
 }
 
 pub type Layer = Target;
 
 impl Target {
     pub(crate) fn component(text: &Arc<Text>, name: Word, with: Table) -> Self {
-        let settings = Arc::new(with.into_iter().map(|(key, value)| (key, plain(value))).collect());
-        Self { place: text.at(name.span()), name: name.into_inner(), kind: Kind::Component, settings }
+        let settings = Arc::new(with.clone().into_iter().map(|(key, value)| (key, plain(value))).collect());
+        Self {
+            place: text.at(name.span()),
+            name: name.into_inner(),
+            kind: Kind::Component,
+            settings,
+            options: with,
+        }
+    }
+
+    pub(crate) fn of(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// The options of one of Hostler's own.
+    pub(crate) fn options<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
+        self.options.clone().try_into().map_err(|error| {
+            self.place.problem(format!("{}: {}", self.name, error.to_string().trim().replace('\n', " ")))
+        })
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name, ["", " (built in)", " (native)"][self.kind as usize])
+        write!(f, "{}{}", self.name, ["", " (built in)", " (native)", " (proxy)"][self.kind as usize])
     }
 }
 
 pub(crate) fn layers(text: &Arc<Text>, written: schema::Layers) -> Result<Vec<Arc<Layer>>, Problem> {
+    layers_among(text, written, &[])
+}
+
+/// `builtins` are the names that stand for Hostler's own layers in this list.
+pub(crate) fn layers_among(
+    text: &Arc<Text>,
+    written: schema::Layers,
+    builtins: &[&str],
+) -> Result<Vec<Arc<Layer>>, Problem> {
     let mut layers = Vec::new();
     for layer in written {
         let span = layer.span();
@@ -141,13 +182,16 @@ pub(crate) fn layers(text: &Arc<Text>, written: schema::Layers) -> Result<Vec<Ar
                 Some(Value::Table(with)) => (name, Kind::Component, with),
                 Some(_) => return Err(refuse("`with` is not a table".into())),
             },
-            (None, Some(Value::String(name))) => (name, Kind::Native, std::mem::take(&mut table)),
+            (None, Some(Value::String(name))) => {
+                let kind = if builtins.contains(&&*name) { Kind::Builtin } else { Kind::Native };
+                (name, kind, std::mem::take(&mut table))
+            }
             _ => return Err(refuse("a layer needs a name under one of `component` and `use`".into())),
         };
         if let Some(key) = table.keys().next() {
             return Err(refuse(format!("a component layer has no key `{key}`")));
         }
-        layers.push(Arc::new(Target { kind, ..Target::component(text, Spanned::new(span, name), with) }));
+        layers.push(Arc::new(Target::component(text, Spanned::new(span, name), with).of(kind)));
     }
     Ok(layers)
 }

@@ -167,16 +167,18 @@ impl Scope {
             methods.sort_by(|a: &Method, b| a.as_str().cmp(b.as_str()));
             methods.dedup();
         }
-        let (name, kind) = match (route.handler, route.service, route.builtin) {
-            (Some(name), None, None) => (name, Kind::Component),
-            (None, Some(name), None) => (name, Kind::Native),
-            (None, None, Some(name)) => (name, Kind::Builtin),
+        let (name, kind) = match (route.handler, route.service, route.builtin, route.proxy) {
+            (Some(name), None, None, None) => (name, Kind::Component),
+            (None, Some(name), None, None) => (name, Kind::Native),
+            (None, None, Some(name), None) => (name, Kind::Builtin),
+            (None, None, None, Some(name)) => (name, Kind::Proxy),
             _ => {
-                let problem = place.problem("a route needs one of `handler`, `builtin` and `service`");
+                let problem =
+                    place.problem("a route needs one of `handler`, `proxy`, `builtin` and `service`");
                 return Err(problem.remedy(r#"handler = "name" names one of the [components]"#));
             }
         };
-        let target = Target { kind, ..Target::component(&self.text, name, route.with) };
+        let target = Target::component(&self.text, name, route.with).of(kind);
         Ok(Route { path: path.into(), methods, target, layers: self.wrap(route.layers)?, patterns, place })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hostler_core::Period;
 use hostler_sandbox::{Limits, Reuse};
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
@@ -27,6 +28,8 @@ pub struct Root {
     pub files: Vec<Word>,
     #[serde(default)]
     pub sockets: hostler_realtime::Options,
+    #[serde(default)]
+    pub upstreams: BTreeMap<Word, Upstream>,
     pub not_found: Option<Word>,
     pub method_not_allowed: Option<Word>,
     #[serde(default)]
@@ -63,6 +66,26 @@ pub struct Component {
     pub env: Values,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub outbound: Vec<Word>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Upstream {
+    pub endpoints: Spanned<Vec<Word>>,
+    #[serde(default)]
+    pub layers: Layers,
+    #[serde(default)]
+    pub protocol: hostler_client::Version,
+    #[serde(default)]
+    pub balance: hostler_client::Balance,
+    pub eject: Option<hostler_client::Trip>,
+    #[serde(default)]
+    pub headers: Values,
+    pub ca: Option<Word>,
+    pub connect_timeout: Option<Period>,
+    pub read_timeout: Option<Period>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +96,7 @@ pub struct Route {
     pub handler: Option<Word>,
     pub service: Option<Word>,
     pub builtin: Option<Word>,
+    pub proxy: Option<Word>,
     #[serde(default)]
     pub with: Table,
     #[serde(default)]

@@ -72,7 +72,7 @@ impl Door {
 async fn check_health(reply: Reply) -> Response {
     let response = within(HEALTH_WAIT, reply).await;
     response
-        .filter(|response| response.extensions().get() != Some(&Cause::Overloaded))
+        .filter(|response| Failure::behind(response).is_none_or(|failure| failure.cause != Cause::Overloaded))
         .unwrap_or_else(builtin::healthy)
 }
 

@@ -7,14 +7,17 @@ mod terms;
 use std::fmt;
 use std::sync::Arc;
 
+use hostler_core::data::{Data, Secrets};
 use hostler_core::log::{Log, Volume};
 use hostler_core::{Budget, Charge, Commons, Usage};
 use hostler_realtime::Hub;
 use hostler_sandbox::{App, Sandbox, Settings};
+use hostler_store::{AppData, Rights, Store};
 use serde::{Deserialize, Serialize};
 
 pub use self::terms::Terms;
 use crate::Problem;
+use crate::egress::Networks;
 use crate::manifest::names;
 
 /// The operator's own tenant, and that of an app whose manifest names none.
@@ -51,18 +54,23 @@ impl fmt::Display for AppId {
 
 /// Whose rights a change is made with.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Caller(Option<String>);
+pub struct Caller {
+    pub(crate) rights: Rights,
+    tenant: Option<String>,
+}
 
 impl Caller {
-    pub const OPERATOR: Self = Self(None);
+    /// On the server's own machine.
+    pub const OPERATOR: Self = Self { rights: Rights::Local, tenant: None };
+    pub const REMOTE_OPERATOR: Self = Self { rights: Rights::Remote, tenant: None };
 
     pub fn tenant(name: &str) -> Result<Self, Problem> {
-        Ok(Self(Some(names::given(name)?)))
+        Ok(Self { rights: Rights::Tenant, tenant: Some(names::given(name)?) })
     }
 
     /// `None` for the operator.
     pub fn name(&self) -> Option<&str> {
-        self.0.as_deref()
+        self.tenant.as_deref()
     }
 }
 
@@ -71,10 +79,13 @@ impl Caller {
 pub(crate) struct Estate {
     requests: Arc<Commons>,
     connections: Arc<Commons>,
+    /// For the operator's own apps.
+    pub networks: Arc<Networks>,
 }
 
 impl Estate {
-    pub fn resize(&self, limits: &hostler_transport::Limits) {
+    pub fn configure(&self, crate::Config { limits, networks, .. }: &crate::Config) {
+        self.networks.store(networks.clone().into());
         self.requests.resize(limits.requests.get().into());
         self.connections.resize(limits.connections.get().into());
     }
@@ -86,6 +97,7 @@ pub(crate) struct Account {
     pub requests: Arc<Budget>,
     pub connections: Arc<Budget>,
     pub admin: Arc<Budget>,
+    pub networks: Networks,
     volume: Arc<Volume>,
 }
 
@@ -96,6 +108,7 @@ impl Account {
             requests: estate.requests.join(),
             connections: estate.connections.join(),
             admin: Commons::new(ADMIN_REQUESTS).join(),
+            networks: Networks::default(),
             volume: Arc::default(),
         })
     }
@@ -112,11 +125,12 @@ impl Account {
         })
     }
 
-    pub fn ledger(self: &Arc<Self>, label: String) -> Ledger {
-        let log = Log::new(label, self.volume.clone(), &self.sandbox.memory).into();
+    pub fn ledger(self: &Arc<Self>, label: String, data: Option<Arc<AppData>>) -> Ledger {
+        let secrets = data.as_ref().map(|data| data.secrets().clone()).unwrap_or_default();
+        let log = Log::new(label, self.volume.clone(), secrets.clone(), &self.sandbox.memory).into();
         let tenant = self.sandbox.clone();
         let hub = Hub::new(self.connections.clone(), move |bytes| tenant.charge(bytes));
-        Ledger { account: self.clone(), log, usage: Arc::default(), hub }
+        Ledger { account: self.clone(), log, usage: Arc::default(), hub, data, secrets }
     }
 }
 
@@ -127,6 +141,9 @@ pub(crate) struct Ledger {
     pub log: Arc<Log>,
     pub usage: Arc<Usage>,
     pub hub: Arc<Hub>,
+    /// `None` on a host with no store.
+    pub data: Option<Arc<AppData>>,
+    pub secrets: Arc<Secrets>,
 }
 
 impl Ledger {
@@ -139,6 +156,7 @@ impl Ledger {
             is_trusted,
             venue: None,
             files: None,
+            data: None,
         }
     }
 }
@@ -154,12 +172,14 @@ pub(crate) struct Tenant {
 
 impl Tenant {
     /// Puts the terms into force.
-    pub fn apply(&self) {
+    pub fn apply(&self, name: &str, store: Option<&Store>) {
         let (account, terms) = (&self.account, &self.terms);
         account.sandbox.set_terms(terms.share, terms.ceilings());
         account.sandbox.memory.set_cap(terms.memory.as_u64());
         account.requests.set_cap(terms.requests.into());
         account.connections.set_cap(terms.connections.into());
+        account.networks.store(terms.networks.clone().into());
+        store.inspect(|store| store.set_data_budget(name, terms.data.as_u64()));
         account.volume.set_rate(terms.log.as_u64());
     }
 }

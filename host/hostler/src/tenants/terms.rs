@@ -36,6 +36,8 @@ pub struct Terms {
     pub log: ByteSize,
     /// The files of all kept versions. Default 1 GiB; then uploads are refused.
     pub storage: ByteSize,
+    /// Its apps' key-value stores and SQL databases. Default 1 GiB; then writes that need more room fail.
+    pub data: ByteSize,
     /// Default 100; then a new one is refused.
     pub apps: u32,
     /// Ceilings on a component's `limits`. Defaults 512 MiB, 30 s and 5 min; a manifest that asks for more is refused.
@@ -48,6 +50,8 @@ pub struct Terms {
     pub private: bool,
     /// The embedding program's services and layers that it may name. Default none.
     pub natives: Vec<String>,
+    /// Private networks that its requests may reach. Default none.
+    pub networks: Vec<ipnet::IpNet>,
     #[serde(rename = "hosts")]
     written_hosts: Vec<schema::Word>,
     #[serde(rename = "layers")]
@@ -62,7 +66,7 @@ pub struct Terms {
 
 impl Default for Terms {
     fn default() -> Self {
-        let (natives, written_hosts, written_layers, hosts, layers) = Default::default();
+        let (natives, networks, written_hosts, written_layers, hosts, layers) = Default::default();
         Self {
             share: NonZeroU8::MIN,
             memory: ByteSize::gib(4),
@@ -70,6 +74,7 @@ impl Default for Terms {
             connections: 20_000,
             log: ByteSize::kib(256),
             storage: ByteSize::gib(1),
+            data: ByteSize::gib(1),
             apps: 100,
             max_memory: ByteSize::mib(512),
             max_cpu: Period::seconds(30),
@@ -77,6 +82,7 @@ impl Default for Terms {
             wasi3: false,
             private: false,
             natives,
+            networks,
             written_hosts,
             written_layers,
             hosts,
@@ -222,7 +228,7 @@ impl Terms {
 /// Only the server's own limits bound the operator's tenant, and it has to leave room for others like any tenant.
 fn operators() -> Table {
     let (bytes, count) = (UNLIMITED.as_u64() as i64, u32::MAX);
-    toml::toml! { memory = bytes storage = bytes requests = count connections = count apps = count log = "4MiB" }
+    toml::toml! { memory = bytes storage = bytes data = bytes requests = count connections = count apps = count log = "4MiB" }
 }
 
 fn denied(place: &Place, problem: String, instead: &str, tenant: &str, grant: &str) -> Problem {

@@ -63,7 +63,7 @@ impl State {
 impl Content {
     async fn read(&mut self, max: usize) -> Result<Option<Vec<u8>>, wit::Error> {
         while let Some(frame) = self.body.frame().await {
-            match frame.map_err(convert::body_error)?.into_data() {
+            match frame.map_err(convert::error)?.into_data() {
                 Ok(data) if data.is_empty() => {}
                 Ok(mut data) => {
                     self.body.unread(data.split_off(max.min(data.len())));

@@ -58,6 +58,10 @@ impl context::Host for State {
         Ok(self.app().config.get(&key).cloned())
     }
 
+    fn secret(&mut self, name: String) -> Result<Option<String>> {
+        Ok(self.app().secret(&name))
+    }
+
     fn setting(&mut self, key: String) -> Result<Option<String>> {
         Ok(self.request()?.call.site.settings.get(&key).cloned())
     }

@@ -8,6 +8,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use super::{invalid, wit};
 use crate::state::{MAX_HEAD, State};
 
+const SMALL_REPLY: usize = 8 * 1024;
+
 /// The values share the block's memory.
 pub fn headers(block: wit::Headers) -> Result<HeaderMap, Failure> {
     let (mut block, mut headers, mut size) = (Bytes::from(block), HeaderMap::new(), 0);
@@ -64,6 +66,15 @@ pub fn wit_response(response: Response, state: &mut State) -> wasmtime::Result<w
     let is_empty = body.as_bytes().is_some_and(Bytes::is_empty);
     let body = if is_empty { wit::Body::Empty } else { wit::Body::Held(state.hold(body)?) };
     Ok(wit::Response { status: parts.status.as_u16(), headers: wit_headers(&parts.headers), body })
+}
+
+/// For a caller that asked for the response, and so will read a small body that has come with it.
+pub fn wit_reply(response: Response, state: &mut State) -> wasmtime::Result<wit::Response> {
+    let small = response.body().as_bytes().filter(|bytes| (1..=SMALL_REPLY).contains(&bytes.len()));
+    let Some(body) = small.map(|bytes| wit::Body::Bytes(bytes.to_vec())) else {
+        return wit_response(response, state);
+    };
+    Ok(wit::Response { body, ..wit_response(response.map(|_| Body::empty()), state)? })
 }
 
 pub fn request(request: wit::Request, state: &mut State) -> Result<Request, Failure> {
@@ -130,6 +141,11 @@ pub fn failure(error: wit::Error) -> Failure {
         wit::Error::Other(detail) => {
             return Cause::Crashed.because(format!("it returned an error: {detail}"));
         }
+        wit::Error::Upstream(detail) => {
+            return Cause::Upstream.because(format!("it returned an error: {detail}"));
+        }
+        wit::Error::Conflict(detail) => return Cause::Conflict.because(detail),
+        wit::Error::Full => (Cause::Full, "it returned the error `full`"),
         wit::Error::Closed => (Cause::Closed, "it returned the error `closed`"),
         wit::Error::TooLarge => (Cause::BodyTooLarge, "it returned the error `too-large`"),
         wit::Error::Timeout => (Cause::Timeout, "it returned the error `timeout`"),
@@ -140,20 +156,29 @@ pub fn failure(error: wit::Error) -> Failure {
     cause.because(name)
 }
 
-/// `None` for causes that are ordinary answers to a middleware, such as a 404 from the router.
-pub fn wit_error(cause: Cause) -> Option<wit::Error> {
+pub fn error(Failure { cause, detail }: Failure) -> wit::Error {
     match cause {
-        Cause::Closed => Some(wit::Error::Closed),
-        Cause::BodyTooLarge => Some(wit::Error::TooLarge),
-        Cause::Timeout | Cause::Stalled => Some(wit::Error::Timeout),
-        Cause::Overloaded => Some(wit::Error::Unavailable),
-        Cause::Crashed => Some(wit::Error::Failed),
-        _ => None,
+        Cause::Closed => wit::Error::Closed,
+        Cause::BodyTooLarge => wit::Error::TooLarge,
+        Cause::Timeout | Cause::Stalled => wit::Error::Timeout,
+        Cause::Overloaded => wit::Error::Unavailable,
+        Cause::Denied | Cause::Prohibited => wit::Error::Denied,
+        Cause::Unreachable | Cause::Upstream => wit::Error::Upstream(detail.into()),
+        Cause::Conflict => wit::Error::Conflict(detail.into()),
+        Cause::Full => wit::Error::Full,
+        Cause::Crashed if detail.is_empty() => wit::Error::Failed,
+        Cause::Crashed => wit::Error::Other(detail.into()),
+        _ => wit::Error::Invalid(detail.into()),
     }
 }
 
-pub fn body_error(failure: Failure) -> wit::Error {
-    wit_error(failure.cause).unwrap_or_else(|| wit::Error::Invalid(failure.detail.into()))
+/// `None` for failures that are ordinary answers to a middleware, such as a 404 from the router.
+pub fn chain_error(failure: &Failure) -> Option<wit::Error> {
+    match failure.cause {
+        Cause::Crashed => Some(wit::Error::Failed),
+        Cause::Closed | Cause::BodyTooLarge | Cause::Stalled => Some(error(failure.clone())),
+        cause => cause.status().is_server_error().then(|| error(failure.clone())),
+    }
 }
 
 #[cfg(test)]

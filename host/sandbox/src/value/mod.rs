@@ -3,15 +3,19 @@
 mod content;
 mod context;
 mod convert;
+mod data;
 pub mod events;
 mod next;
+mod outbound;
 mod realtime;
 mod streaming;
 
 use std::future::poll_fn;
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::task::Poll;
 
+use hostler_core::data::Sql;
 use hostler_core::realtime::Link;
 use hostler_core::{Body, Cause, Failure, Request, Response, fields};
 use http::Uri;
@@ -39,6 +43,10 @@ mod bindings {
             "hostler:http/realtime.publish": async | trappable,
             "hostler:http/realtime.send": async | trappable,
             "hostler:http/realtime.write-stream": async | trappable,
+            "hostler:http/outbound.send": async | trappable,
+            "hostler:http/outbound.[static]pending.wait": async | trappable,
+            "hostler:http/kv": async | trappable,
+            "hostler:http/sql": async | trappable,
             "hostler:http/next.run": async | trappable,
             default: trappable,
         },
@@ -86,6 +94,8 @@ pub struct Handles {
     failure: Option<Box<Response>>,
     /// The connection that the call has accepted, or whose event it is.
     link: Option<Arc<dyn Link>>,
+    pending: Vec<(u32, outbound::Task)>,
+    sql: Option<Box<dyn Sql>>,
 }
 
 /// The outer error is a trap, after which the instance is not used again.
@@ -136,8 +146,12 @@ fn is_small(body: &Body) -> bool {
 
 impl Handles {
     fn take_failure(&mut self, error: &wit::Error) -> Option<Response> {
-        let cause = convert::failure(error.clone()).cause;
-        self.failure.take_if(|response| response.extensions().get() == Some(&cause)).map(|response| *response)
+        let is_its = |response: &mut Box<Response>| {
+            Failure::behind(response)
+                .and_then(convert::chain_error)
+                .is_some_and(|own| discriminant(&own) == discriminant(error))
+        };
+        self.failure.take_if(is_its).map(|response| *response)
     }
 }
 
@@ -157,4 +171,11 @@ impl State {
 
 fn invalid(what: impl std::fmt::Display) -> Failure {
     Cause::Crashed.because(format!("it made an invalid message: {what}"))
+}
+
+/// What an import returns. The outer error is a trap.
+type Answer<T> = wasmtime::Result<Result<T, wit::Error>>;
+
+fn answer<T>(outcome: Result<T, Failure>) -> Answer<T> {
+    Ok(outcome.map_err(convert::error))
 }

@@ -27,7 +27,7 @@ impl next::Host for State {
                 failure.answer(&current.call.exchange)
             }
         };
-        if let Some(error) = response.extensions().get().copied().and_then(convert::wit_error) {
+        if let Some(error) = Failure::behind(&response).and_then(convert::chain_error) {
             current.handles.failure = Some(Box::new(response));
             return Ok(Err(error));
         }

@@ -8,21 +8,11 @@ use hostler_core::{Cause, Failure};
 use wasmtime::Result;
 
 use super::bindings::hostler::http::realtime;
-use super::{convert, wit};
+use super::{Answer, answer, convert, wit};
 use crate::state::State;
 
 /// The name, or the id, of a server event.
 const MAX_LABEL: usize = 1024;
-
-type Answer<T> = Result<Result<T, wit::Error>>;
-
-fn answer<T>(outcome: Result<T, Failure>) -> Answer<T> {
-    Ok(outcome.map_err(|failure| match failure.cause {
-        Cause::Denied => wit::Error::Denied,
-        Cause::Crashed => wit::Error::Other(failure.detail.into()),
-        _ => convert::body_error(failure),
-    }))
-}
 
 fn message(message: realtime::Message) -> Result<Message, Failure> {
     Ok(match message {

@@ -9,6 +9,7 @@ use wasmtime_wasi_http::p2::types::{HostOutgoingRequest, HostOutgoingResponse};
 use wasmtime_wasi_http::{FieldMap, p3};
 
 use super::BODY_BUFFER;
+use super::keyvalue::Cas;
 
 /// For any handle, and for the stream or future that may stand behind it.
 const HANDLE: usize = 512;
@@ -42,6 +43,8 @@ fn parts(entry: &dyn Any) -> (Option<&FieldMap>, usize, bool) {
         (Some(&request.headers), request.method.as_str().len() + authority + target, false)
     } else if let Some(response) = entry.downcast_ref::<p3::Response>() {
         (Some(&response.headers), 0, false)
+    } else if let Some(Cas(key, value)) = entry.downcast_ref() {
+        (None, key.len() + value.as_ref().map_or(0, Vec::len), false)
     } else {
         (entry.downcast_ref(), 0, false)
     }

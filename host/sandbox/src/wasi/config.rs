@@ -1,4 +1,4 @@
-//! `wasi:config/store`: the app's `[config]`, for guests that know nothing of Hostler.
+//! `wasi:config/store`: the app's `[config]`, and over that its secrets, for guests that know nothing of Hostler.
 
 use wasmtime::StoreContextMut;
 use wasmtime::component::{ComponentType, Linker, Lower};
@@ -20,10 +20,13 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     for version in ["0.2.0-draft", "0.2.0-rc.1"] {
         let mut store = linker.instance(&format!("wasi:config/store@{version}"))?;
         store.func_wrap("get", |store: StoreContextMut<State>, (key,): (String,)| {
-            Ok((Ok::<_, Error>(store.data().app().config.get(&key).cloned()),))
+            let app = store.data().app();
+            Ok((Ok::<_, Error>(app.secret(&key).or_else(|| app.config.get(&key).cloned())),))
         })?;
         store.func_wrap("get-all", |store: StoreContextMut<State>, (): ()| {
-            Ok((Ok::<_, Error>(Vec::from_iter((*store.data().app().config).clone())),))
+            let (app, mut all) = (store.data().app(), (*store.data().app().config).clone());
+            app.data.iter().for_each(|data| all.extend((**data.secrets().load()).clone()));
+            Ok((Ok::<_, Error>(Vec::from_iter(all)),))
         })?;
     }
     Ok(())

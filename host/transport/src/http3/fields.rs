@@ -62,6 +62,16 @@ pub fn request(fields: &[HeaderField]) -> Result<http::Request<()>, Fault> {
     Ok(request)
 }
 
+pub fn response(fields: &[HeaderField]) -> Result<http::Response<()>, Fault> {
+    let (status, regular) =
+        fields.split_first().filter(|(first, _)| *first.name == *b":status").ok_or(MALFORMED)?;
+    let mut response = http::Response::new(());
+    *response.status_mut() = StatusCode::from_bytes(&status.value).map_err(|_| MALFORMED)?;
+    *response.version_mut() = Version::HTTP_3;
+    *response.headers_mut() = headers(regular)?;
+    Ok(response)
+}
+
 pub fn headers(fields: &[HeaderField]) -> Result<HeaderMap, Fault> {
     let mut headers = HeaderMap::try_with_capacity(fields.len()).map_err(|_| Fault::FieldsTooLarge)?;
     for field in fields {
@@ -75,12 +85,11 @@ pub fn headers(fields: &[HeaderField]) -> Result<HeaderMap, Fault> {
     Ok(headers)
 }
 
-/// A whole HEADERS frame. Trailers have no status.
-pub fn encode(status: Option<StatusCode>, headers: &HeaderMap) -> Option<[Bytes; 2]> {
-    let status = status.map(|status| HeaderField::new(":status", status.as_str()));
+/// A whole HEADERS frame. Trailers have no pseudo-fields.
+pub fn encode<const N: usize>(pseudo: [(&str, &str); N], headers: &HeaderMap) -> Option<[Bytes; 2]> {
     let fields = headers.iter().map(|(name, value)| HeaderField::new(name.as_str(), value.as_bytes()));
     let mut block = BytesMut::with_capacity(128);
-    qpack::encode_stateless(&mut block, status.into_iter().chain(fields)).ok()?;
+    qpack::encode_stateless(&mut block, pseudo.into_iter().map(HeaderField::from).chain(fields)).ok()?;
     Some([frames::header(frames::HEADERS, block.len()).freeze(), block.freeze()])
 }
 
@@ -121,7 +130,7 @@ mod tests {
         ]
         .into_iter()
         .collect();
-        let [_, block] = encode(None, &sample).unwrap();
+        let [_, block] = encode([], &sample).unwrap();
         assert_eq!(headers(&decode(block.clone(), 1000).unwrap()).unwrap(), sample);
         for _ in 0..5000 {
             let mut damaged = block[..rng.usize(1..=block.len())].to_vec();

@@ -98,6 +98,14 @@ impl<C: Chunks> Frames<C> {
         Ok(joined.freeze())
     }
 
+    pub async fn skip(&mut self, mut length: u64) -> Result<(), Fault> {
+        tokio::task::coop::consume_budget().await;
+        while length > 0 {
+            length -= self.some(length).await?.len() as u64;
+        }
+        Ok(())
+    }
+
     pub async fn varint(&mut self) -> Result<Option<u64>, Fault> {
         if self.is_at_end().await? {
             return Ok(None);
@@ -119,14 +127,11 @@ impl<C: Chunks> Frames<C> {
     /// The same, where the next frame's type has been read.
     pub async fn header_from(&mut self, mut next: Option<u64>) -> Result<Option<(u64, u64)>, Fault> {
         while let Some(kind) = next {
-            let mut length = self.varint().await?.ok_or(TRUNCATED)?;
+            let length = self.varint().await?.ok_or(TRUNCATED)?;
             if kind <= 0x9 || kind == MAX_PUSH_ID {
                 return Ok(Some((kind, length)));
             }
-            while length > 0 {
-                length -= self.some(length).await?.len() as u64;
-            }
-            tokio::task::coop::consume_budget().await;
+            self.skip(length).await?;
             next = self.varint().await?;
         }
         Ok(None)

@@ -3,10 +3,12 @@
 //! h3 supplies the wire types and qpack the field coding, but the streams are read here: h3's own server buffers
 //! a frame whole before any limit applies, ends a dropped response cleanly, and passes malformed requests on.
 
+pub mod client;
 mod control;
 mod fields;
 mod frames;
 mod request;
+mod stream;
 mod webtransport;
 
 use std::net::UdpSocket;
@@ -117,6 +119,16 @@ struct Link {
 impl Link {
     fn close(&self, code: Code) {
         self.quic.close(varint(code), b"");
+    }
+}
+
+impl stream::Side for Link {
+    fn limits(&self) -> &crate::Limits {
+        &self.session.rules.limits
+    }
+
+    fn quic(&self) -> &quinn::Connection {
+        &self.quic
     }
 }
 

@@ -1,0 +1,55 @@
+//! What outlives an app's versions, and the app itself: its data and its secrets.
+
+use std::sync::Arc;
+
+use hostler_store::AppData;
+use http::StatusCode;
+
+use super::Control;
+use crate::manifest::names;
+use crate::tenants::DEFAULT;
+use crate::{AppId, Caller, Problem};
+
+impl Control {
+    /// Like [`Self::find`], and else the caller's own app of that name, which has yet to be deployed or has been removed.
+    pub fn find_or_name(&self, caller: &Caller, name: &str) -> Result<AppId, Problem> {
+        match self.find(caller, name) {
+            Err(unknown) if unknown.status == StatusCode::NOT_FOUND => {
+                Ok(AppId::new(caller.name().unwrap_or(DEFAULT), &names::given(name)?))
+            }
+            found => found,
+        }
+    }
+
+    /// Like [`Self::find`], and else a removed app that has left data or secrets.
+    pub async fn find_keeper(&self, caller: &Caller, name: &str) -> Result<AppId, Problem> {
+        let (id, keepers) = (self.find_or_name(caller, name)?, self.store.keepers().await?);
+        if keepers.iter().any(|(tenant, app)| AppId::new(tenant, app) == id) {
+            Ok(id)
+        } else {
+            self.find(caller, name)
+        }
+    }
+
+    /// For its secrets, backups and restores.
+    pub fn data(&self, id: &AppId) -> Result<Arc<AppData>, Problem> {
+        self.host.table.load().tenant(&id.tenant)?;
+        Ok(self.store.data(&id.tenant, &id.name))
+    }
+
+    /// Running guests see it at once.
+    pub async fn set_secret(&self, id: &AppId, name: String, value: String) -> Result<(), Problem> {
+        let budget = self.host.table.load().tenant(&id.tenant)?.terms.storage_budget();
+        Ok(self.data(id)?.set_secret(name, value, budget).await?)
+    }
+
+    /// Removes the app if it is there, and deletes its data and its secrets.
+    pub async fn purge(&self, id: &AppId) -> Result<(), Problem> {
+        let _turn = self.changing.lock().await;
+        if self.held(id).is_ok() {
+            self.remove_now(id).await?;
+        }
+        self.overtake(id);
+        Ok(self.data(id)?.purge().await?)
+    }
+}
