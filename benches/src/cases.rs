@@ -4,11 +4,11 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 
-use crate::servers::Server::{self, Bare, Hostler, Nginx, Wasmtime};
+use crate::servers::Server::{self, Bare, Hostler, Nginx, NodeWs, Wasmtime};
 use crate::servers::{App, Tuning};
 use crate::trials::Trial;
 use crate::workload::Protocol::{self, H1, H2, H3};
-use crate::workload::Workload::{self, Connect, Echo, Kib, Tiny};
+use crate::workload::Workload::{self, Broadcast, Connect, Echo, Kib, SocketEcho, Tiny};
 
 /// One way to run Hostler and the peers that do the same job, on each protocol with each workload.
 struct Suite {
@@ -49,10 +49,17 @@ const SUITES: &[Suite] = &[
         protocols: &[H1],
         workloads: &[Tiny, Echo],
     },
+    Suite {
+        name: "sockets",
+        app: App::Sockets,
+        peers: &[(NodeWs, Some(2.0)), (Bare, Some(0.85))],
+        protocols: &[H1],
+        workloads: &[SocketEcho, Broadcast],
+    },
 ];
 
 /// Where the targets hold. The other cases only inform.
-const TARGETED: &[(Protocol, Workload)] = &[(H1, Tiny), (H1, Echo)];
+const TARGETED: &[(Protocol, Workload)] = &[(H1, Tiny), (H1, Echo), (H1, SocketEcho), (H1, Broadcast)];
 
 pub struct Case {
     suite: &'static Suite,
@@ -71,6 +78,11 @@ impl Case {
     pub fn target(&self, server: Server) -> Option<f64> {
         let (_, target) = self.suite.peers.iter().find(|(peer, _)| *peer == server)?;
         target.filter(|_| TARGETED.contains(&(self.protocol, self.workload)))
+    }
+
+    /// Whether only the lowest of the peers' bars counts. Twice `ws` may be more than the kernel lets any server do.
+    pub fn takes_lowest_bar(&self) -> bool {
+        self.workload.is_socket()
     }
 
     fn words(&self) -> [String; 3] {
@@ -151,6 +163,7 @@ mod tests {
         assert_eq!(names("memory h2 h3").unwrap(), ["memory h2", "memory h3"]);
         assert_eq!(names("deploy").unwrap(), ["deploy latency", "deploy rollback"]);
         assert_eq!(names("rollback").unwrap(), ["deploy rollback"]);
+        assert_eq!(names("sockets").unwrap(), ["sockets h1 echo", "sockets h1 broadcast", "sockets idle"]);
     }
 
     #[test]

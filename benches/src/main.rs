@@ -47,7 +47,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve the workloads natively: hyper for H1 and H2, quinn and h3 for H3
+    /// Serve the workloads natively: hyper for H1 and H2, quinn and h3 for H3, yawc for WebSockets
     Bare(bare::Options),
 }
 

@@ -6,13 +6,15 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cases::Case;
 use crate::cpu::Snapshot;
-use crate::load::{self, Load, Tally};
+use crate::load::{Generator, Load, Tally};
 use crate::rig::Rig;
 use crate::servers::{Process, Server};
-use crate::trials::FULL_SIZE;
+use crate::trials::{FULL_CROWD, FULL_SIZE};
 
-/// Nothing here compiles at run time, so this only has to fill pools and fault pages in.
+/// No HTTP server here compiles at run time, so this only has to fill pools and fault pages in.
 const WARM_UP: Duration = Duration::from_millis(300);
+/// Node optimises its code as it runs, and on the same core.
+const SOCKET_WARM_UP: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -25,6 +27,9 @@ pub struct Plan {
     /// How many apps the `apps` cases deploy; with fewer, their targets are not judged
     #[arg(long, default_value_t = FULL_SIZE, value_parser = clap::value_parser!(u32).range(2..=1_000_000))]
     pub apps: u32,
+    /// How many WebSockets `sockets idle` opens; with fewer, its target is not judged
+    #[arg(long, default_value_t = FULL_CROWD, value_parser = clap::value_parser!(u32).range(1..=25_000))]
+    pub sockets: u32,
 }
 
 pub struct Run {
@@ -90,13 +95,16 @@ pub async fn case(case: &Case, rig: &Rig, plan: &Plan) -> Vec<(Server, Outcome)>
 
 async fn prepare(server: Server, case: &Case, rig: &Rig) -> Result<Option<Process>> {
     let Some(process) = server.start(case, rig).await? else { return Ok(None) };
-    load::check(load_on(&process, case, WARM_UP), rig).await.context("the check of its answers failed")?;
+    let warm_up = if case.workload.is_socket() { SOCKET_WARM_UP } else { WARM_UP };
+    let generator = Generator::new(load_on(&process, case, warm_up), rig).await?;
+    generator.check(rig).await.context("the check of its answers failed")?;
     Ok(Some(process))
 }
 
 pub async fn run(process: &mut Process, load: Load, hosts: &[String], rig: &Rig) -> Result<Run> {
+    let mut generator = Generator::new(load, rig).await?;
     let before = Snapshot::take(process.pid())?;
-    let tally = load::apply(load, hosts, rig).await;
+    let tally = generator.apply(hosts, rig).await;
     // A crash explains more than the error that it causes in the load generator.
     process.ensure_alive()?;
     let tally = tally?;

@@ -45,12 +45,20 @@ impl Report {
 
     /// Takes Hostler's outcome first, then the peers'.
     pub fn add(&mut self, case: &Case, outcomes: &[(Server, Outcome)]) {
-        for (index, (server, outcome)) in outcomes.iter().enumerate() {
-            let name = server.name(case.protocol);
+        let meets = |(server, outcome): &(Server, Outcome)| {
+            Some(ratio(&outcomes[0].1, outcome)?.median >= case.target(*server)?)
+        };
+        for (index, row @ (server, outcome)) in outcomes.iter().enumerate() {
+            let name = server.name(case);
             let ratio = if index == 0 { None } else { ratio(&outcomes[0].1, outcome) };
-            let target = case.target(*server).map(|target| {
-                format!("{target}×: {}", self.judge(ratio.as_ref().map(|ratio| ratio.median >= target)))
-            });
+            let target = match (case.target(*server), case.takes_lowest_bar()) {
+                (Some(target), false) => Some(format!("{target}×: {}", self.judge(meets(row)))),
+                (Some(target), true) => Some(format!("{target}×")),
+                (None, true) if index == 0 => {
+                    Some(format!("the lower bar: {}", self.judge(any(outcomes[1..].iter().map(meets)))))
+                }
+                (None, _) => None,
+            };
             let ratio = ratio.map(|r| format!("{:.2}× ({:.2}–{:.2})", r.median, r.min, r.max));
             let [cpu, rate, busy, failures] = figures(outcome);
             let (ratio, target) = (ratio.unwrap_or_default(), target.unwrap_or_default());
@@ -112,6 +120,15 @@ impl Report {
     }
 }
 
+/// To clear any bar is to clear the lowest. A bar that was not measured may be the lowest, so it leaves a miss open.
+fn any(mut bars: impl Iterator<Item = Option<bool>> + Clone) -> Option<bool> {
+    if bars.clone().any(|met| met == Some(true)) {
+        Some(true)
+    } else {
+        bars.all(|met| met.is_some()).then_some(false)
+    }
+}
+
 /// Divides within each round, so that what slows the whole machine for a while cancels out.
 fn ratio(hostler: &Outcome, peer: &Outcome) -> Option<Spread> {
     match (hostler, peer) {
@@ -158,4 +175,17 @@ fn problem(outcome: &Outcome) -> Option<String> {
 
 fn failures(runs: &[Run]) -> u64 {
     runs.iter().map(|run| run.tally.failures).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_bar_is_missed_only_if_every_bar_is() {
+        assert_eq!(any([Some(false), Some(true)].into_iter()), Some(true));
+        assert_eq!(any([None, Some(true)].into_iter()), Some(true));
+        assert_eq!(any([None, Some(false)].into_iter()), None);
+        assert_eq!(any([Some(false), Some(false)].into_iter()), Some(false));
+    }
 }

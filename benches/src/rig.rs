@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::Result;
+use rustix::process::{Resource, getrlimit, setrlimit};
 use rustls::pki_types::CertificateDer;
 use tempfile::TempDir;
 
@@ -15,6 +16,7 @@ pub struct Rig {
     pub hostler: PathBuf,
     pub wasmtime: Option<PathBuf>,
     pub nginx: Option<PathBuf>,
+    pub node: Option<PathBuf>,
     /// Every server presents this one, so that all handshakes cost the same signature.
     pub certificate: CertificateDer<'static>,
     pub cert_file: PathBuf,
@@ -27,6 +29,10 @@ impl Rig {
     pub fn new(hostler: Option<PathBuf>) -> Result<Self> {
         let (load_core, server_core) = cpu::two_cores()?;
         cpu::pin(std::process::id(), &[load_core])?;
+        // The usual 1,024 are too few for the sockets, here and in the servers, which inherit the limit.
+        let mut descriptors = getrlimit(Resource::Nofile);
+        descriptors.current = descriptors.maximum;
+        setrlimit(Resource::Nofile, descriptors)?;
 
         let scratch = TempDir::with_prefix("hostler-bench-")?;
         let (cert_file, key_file) = (scratch.path().join("cert.pem"), scratch.path().join("key.pem"));
@@ -40,6 +46,7 @@ impl Rig {
             hostler: hostler.unwrap_or(env::current_exe()?.with_file_name("hostler")),
             wasmtime: find("wasmtime"),
             nginx: find("nginx"),
+            node: find("node"),
             certificate: identity.cert.der().clone(),
             cert_file,
             key_file,

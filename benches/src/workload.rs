@@ -9,6 +9,13 @@ pub const JSON: &str = "application/json";
 pub const TINY: &str = r#"{"ok":true}"#;
 const ECHO: &str = r#"{"id":12345,"name":"hostler","tags":["inn","horse"],"n":1.5}"#;
 const _: () = assert!(ECHO.len() == 60);
+/// Tells a subscriber that it gets whatever is published from now on.
+pub const SUBSCRIBED: &str = "subscribed";
+
+/// 60 bytes of text. The numbers show up a message that is repeated or goes to the wrong socket.
+pub fn message(sender: usize, number: u64) -> Bytes {
+    format!(r#"{{"from":"{sender:04}","number":"{number:010}","text":"inn and horse"}}"#).into()
+}
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Protocol {
@@ -44,6 +51,10 @@ pub enum Workload {
     Connect,
     /// A route that the host answers without a guest. Only its status is checked.
     Health,
+    /// A WebSocket message that comes back.
+    SocketEcho,
+    /// A WebSocket message that goes to every subscriber.
+    Broadcast,
 }
 
 impl Workload {
@@ -51,17 +62,23 @@ impl Workload {
         match self {
             Self::Tiny => "tiny".into(),
             Self::Kib(kib) => format!("{kib}k"),
-            Self::Echo => "echo".into(),
+            Self::Echo | Self::SocketEcho => "echo".into(),
+            Self::Broadcast => "broadcast".into(),
             Self::Connect => "connect".into(),
             Self::Health => "health".into(),
         }
+    }
+
+    pub fn is_socket(self) -> bool {
+        matches!(self, Self::SocketEcho | Self::Broadcast)
     }
 
     pub fn path(self) -> String {
         match self {
             Self::Tiny | Self::Connect => "/".into(),
             Self::Kib(_) => format!("/bytes/{}", self.response_length()),
-            Self::Echo => "/echo".into(),
+            Self::Echo | Self::SocketEcho => "/echo".into(),
+            Self::Broadcast => "/subscribe".into(),
             Self::Health => "/healthz".into(),
         }
     }
@@ -76,7 +93,7 @@ impl Workload {
             Self::Tiny | Self::Connect => TINY.len(),
             Self::Kib(kib) => kib * 1024,
             Self::Echo => ECHO.len(),
-            Self::Health => 0,
+            Self::Health | Self::SocketEcho | Self::Broadcast => 0,
         }
     }
 
@@ -95,7 +112,7 @@ impl Workload {
                 ensure!(content_type.is_some_and(|value| value == JSON), "the type is {content_type:?}");
             }
             Self::Echo => ensure!(body == ECHO, "the body is {body:?}"),
-            Self::Kib(_) | Self::Health => {}
+            Self::Kib(_) | Self::Health | Self::SocketEcho | Self::Broadcast => {}
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The floor: the workloads served natively by the libraries under Hostler, at their defaults, on one thread.
 
 mod quic;
+mod sockets;
 mod tcp;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -22,6 +23,9 @@ static FILLER: [u8; 1 << 20] = [b'x'; 1 << 20];
 #[derive(clap::Args)]
 pub struct Options {
     protocol: Protocol,
+    /// Serve the WebSocket workloads instead, on H1
+    #[arg(long)]
+    sockets: bool,
     /// The certificate, in PEM; H2 and H3 need it
     #[arg(long, value_name = "FILE")]
     cert: Option<PathBuf>,
@@ -33,6 +37,7 @@ pub struct Options {
 pub async fn serve(options: Options) -> Result<()> {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
     match options.protocol {
+        Protocol::H1 if options.sockets => sockets::serve(address).await,
         Protocol::H1 => tcp::serve(address, None).await,
         Protocol::H2 => tcp::serve(address, Some(tls(options)?)).await,
         Protocol::H3 => quic::serve(address, tls(options)?).await,

@@ -22,7 +22,7 @@ use tokio_rustls::TlsConnector;
 use super::duplex::Upload;
 use crate::workload::Protocol;
 
-const SERVER_NAME: &str = "localhost";
+pub const SERVER_NAME: &str = "localhost";
 
 type Outgoing = Either<Full<Bytes>, Upload>;
 pub type H3Sender = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
@@ -42,9 +42,9 @@ impl Client {
     pub fn new(protocol: Protocol, address: SocketAddr, trusted: CertificateDer<'static>) -> Result<Self> {
         let dialer = match protocol {
             Protocol::H1 => Dialer::H1,
-            Protocol::H2 => Dialer::H2(Arc::new(tls(protocol, trusted)?).into()),
+            Protocol::H2 => Dialer::H2(Arc::new(tls(protocol.name(), trusted)?).into()),
             Protocol::H3 => {
-                let crypto = QuicClientConfig::try_from(tls(protocol, trusted)?)?;
+                let crypto = QuicClientConfig::try_from(tls(protocol.name(), trusted)?)?;
                 let mut endpoint = Endpoint::client((address.ip(), 0).into())?;
                 endpoint.set_default_client_config(quinn::ClientConfig::new(Arc::new(crypto)));
                 Dialer::H3(endpoint)
@@ -55,9 +55,9 @@ impl Client {
 
     pub async fn connect(&self) -> Result<Connection> {
         match &self.dialer {
-            Dialer::H1 => Connection::h1(self.tcp().await?).await,
+            Dialer::H1 => Connection::h1(tcp(self.address).await?).await,
             Dialer::H2(tls) => {
-                let stream = tls.connect(SERVER_NAME.try_into()?, self.tcp().await?).await?;
+                let stream = tls.connect(SERVER_NAME.try_into()?, tcp(self.address).await?).await?;
                 let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
                 tokio::spawn(driver);
                 Ok(Connection::H2(sender))
@@ -77,16 +77,16 @@ impl Client {
             endpoint.wait_idle().await;
         }
     }
+}
 
-    async fn tcp(&self) -> Result<TcpStream> {
-        let stream = TcpStream::connect(self.address).await?;
-        stream.set_nodelay(true)?;
-        Ok(stream)
-    }
+pub async fn tcp(address: SocketAddr) -> Result<TcpStream> {
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
 }
 
 /// Offers one cipher, one key exchange and no resumption, so that all servers do the same cryptography.
-fn tls(protocol: Protocol, trusted: CertificateDer<'static>) -> Result<ClientConfig> {
+pub fn tls(alpn: &str, trusted: CertificateDer<'static>) -> Result<ClientConfig> {
     let provider = CryptoProvider {
         cipher_suites: vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256],
         kx_groups: vec![aws_lc_rs::kx_group::X25519],
@@ -98,7 +98,7 @@ fn tls(protocol: Protocol, trusted: CertificateDer<'static>) -> Result<ClientCon
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    config.alpn_protocols = vec![protocol.name().into()];
+    config.alpn_protocols = vec![alpn.into()];
     config.resumption = Resumption::disabled();
     Ok(config)
 }

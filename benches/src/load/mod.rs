@@ -4,8 +4,10 @@ mod builtin;
 mod client;
 pub mod duplex;
 mod h2load;
+mod messages;
 pub mod paced;
 mod session;
+pub mod socket;
 mod wrk;
 
 use std::net::SocketAddr;
@@ -15,6 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::process::Command;
 
 pub use self::client::Connection;
+use self::messages::Crowd;
 pub use self::session::Session;
 use crate::rig::Rig;
 use crate::workload::{Protocol, Workload};
@@ -38,6 +41,7 @@ impl Load {
     fn connections(&self) -> usize {
         match (self.protocol, self.workload) {
             (_, Workload::Connect) => 100,
+            (_, Workload::Broadcast) => 1000,
             (Protocol::H1, _) => 64,
             (Protocol::H2 | Protocol::H3, _) => 4,
         }
@@ -66,25 +70,56 @@ pub struct Tally {
     pub elapsed: Duration,
 }
 
-/// On H1 the requests go round `hosts`, if there are any.
-pub async fn apply(load: Load, hosts: &[String], rig: &Rig) -> Result<Tally> {
-    match (load.protocol, load.workload) {
-        (Protocol::H1, _) => bounded(load, wrk::run(load, hosts, rig)).await,
-        (Protocol::H3, _) | (Protocol::H2, Workload::Connect) => bounded(load, builtin::run(load, rig)).await,
-        (Protocol::H2, _) => bounded(load, h2load::run(load, rig)).await,
+/// Holds a load's WebSockets, so that a run pays neither for their handshakes nor for their ends.
+pub struct Generator {
+    load: Load,
+    crowd: Option<Crowd>,
+}
+
+impl Generator {
+    pub async fn new(load: Load, rig: &Rig) -> Result<Self> {
+        let crowd =
+            if load.workload.is_socket() { Some(promptly(Crowd::gather(load, rig)).await?) } else { None };
+        Ok(Self { load, crowd })
+    }
+
+    /// On H1 the requests go round `hosts`, if there are any.
+    pub async fn apply(&mut self, hosts: &[String], rig: &Rig) -> Result<Tally> {
+        let load = self.load;
+        match (load.protocol, load.workload) {
+            (Protocol::H1, _) if self.crowd.is_none() => {
+                bounded(load.duration, wrk::run(load, hosts, rig)).await
+            }
+            (Protocol::H2, workload) if workload != Workload::Connect => {
+                bounded(load.duration, h2load::run(load, rig)).await
+            }
+            _ => self.verified(rig).await,
+        }
+    }
+
+    /// Applies the load with a built-in generator, which verifies every answer, and fails on a wrong one.
+    pub async fn check(mut self, rig: &Rig) -> Result<()> {
+        match self.verified(rig).await?.cause {
+            Some(cause) => bail!(cause),
+            None => Ok(()),
+        }
+    }
+
+    async fn verified(&mut self, rig: &Rig) -> Result<Tally> {
+        let load = self.load;
+        match &mut self.crowd {
+            Some(crowd) => bounded(load.duration, crowd.run(load)).await,
+            None => bounded(load.duration, builtin::run(load, rig)).await,
+        }
     }
 }
 
-/// Applies the load with the built-in generator, which verifies every answer, and fails on a wrong one.
-pub async fn check(load: Load, rig: &Rig) -> Result<()> {
-    match bounded(load, builtin::run(load, rig)).await?.cause {
-        Some(cause) => bail!(cause),
-        None => Ok(()),
-    }
+pub async fn promptly<T>(step: impl Future<Output = Result<T>>) -> Result<T> {
+    bounded(Duration::ZERO, step).await
 }
 
-async fn bounded(load: Load, run: impl Future<Output = Result<Tally>>) -> Result<Tally> {
-    tokio::time::timeout(load.duration + GRACE, run).await.context("the server stopped answering")?
+async fn bounded<T>(duration: Duration, run: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(duration + GRACE, run).await.context("the server stopped answering")?
 }
 
 pub async fn output_of(command: &mut Command) -> Result<String> {

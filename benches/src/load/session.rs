@@ -7,8 +7,8 @@ use bytes::Bytes;
 use http::header::HOST;
 use http::{Request, Response, StatusCode};
 
-use super::GRACE;
 use super::client::{Client, Connection};
+use super::{GRACE, promptly};
 use crate::rig::Rig;
 use crate::workload::Protocol;
 
@@ -27,8 +27,7 @@ impl Session {
 
     /// Fails unless `GET /` succeeds with a body that starts with `expected`.
     pub async fn expect(&mut self, host: &str, expected: &str) -> Result<()> {
-        let response = tokio::time::timeout(GRACE, self.get(host, "/")).await;
-        let response = response.context("the server stopped answering")??;
+        let response = promptly(self.get(host, "/")).await?;
         let (status, body) = (response.status(), response.body());
         ensure!(
             status == StatusCode::OK && body.starts_with(expected.as_bytes()),

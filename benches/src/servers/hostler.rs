@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::process::STATE;
-use super::{ANY_PORT, EXAMPLE_GUEST, Launch, P2_GUEST, P3_GUEST, Process, in_repository};
+use super::{ANY_PORT, EXAMPLE_GUEST, Launch, P2_GUEST, P3_GUEST, Process, SOCKETS_GUEST, in_repository};
 use crate::rig::Rig;
 
 const FRESH_MANIFEST: &str = r#"name = "bench"
@@ -50,6 +50,8 @@ pub enum App {
     P2,
     /// The `wasi:http` 0.3 guest as a bare file.
     P3,
+    /// The WebSocket guest as a bare file.
+    Sockets,
     /// No app, until one is deployed.
     Nothing,
     /// The same, on a server whose limits and budgets are out of reach.
@@ -74,6 +76,7 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
         App::FreshExample => Some(fresh_example(folder.join("app"), &in_repository(EXAMPLE_GUEST))?),
         App::P2 => Some(in_repository(P2_GUEST)),
         App::P3 => Some(in_repository(P3_GUEST)),
+        App::Sockets => Some(in_repository(SOCKETS_GUEST)),
         App::Nothing | App::NothingUnlimited => None,
     };
     launch.command.args(app).args(["--http", ANY_PORT, "--https", ANY_PORT]);

@@ -2,6 +2,7 @@
 
 mod hostler;
 mod nginx;
+mod node;
 mod process;
 mod status;
 mod wasmtime;
@@ -24,6 +25,7 @@ pub const LARGE_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_large.w
 pub const MINIMAL_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_minimal.wasm";
 const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
 const P3_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p3.wasm";
+const SOCKETS_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_sockets.wasm";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Server {
@@ -32,23 +34,26 @@ pub enum Server {
     Bare,
     Wasmtime(Tuning),
     Nginx,
+    NodeWs,
 }
 
 impl Server {
-    pub fn name(self, protocol: Protocol) -> &'static str {
+    pub fn name(self, case: &Case) -> &'static str {
         match self {
             Self::Hostler(_) => "Hostler",
-            Self::Bare if protocol == Protocol::H3 => "bare quinn + h3",
+            Self::Bare if case.workload.is_socket() => "bare yawc",
+            Self::Bare if case.protocol == Protocol::H3 => "bare quinn + h3",
             Self::Bare => "bare hyper",
             Self::Wasmtime(tuning) => tuning.name(),
             Self::Nginx => "nginx",
+            Self::NodeWs => "Node ws",
         }
     }
 
     pub fn serves(self, protocol: Protocol, workload: Workload) -> bool {
         match self {
             Self::Hostler(_) | Self::Bare => true,
-            Self::Wasmtime(_) => protocol == Protocol::H1,
+            Self::Wasmtime(_) | Self::NodeWs => protocol == Protocol::H1,
             // Stock nginx cannot echo, and many builds lack H3.
             Self::Nginx => protocol != Protocol::H3 && workload != Workload::Echo,
         }
@@ -59,10 +64,16 @@ impl Server {
         let launch = |program: &Path| Launch::new(program, case.protocol, rig);
         let process = match (self, &rig.wasmtime, &rig.nginx) {
             (Self::Hostler(app), ..) => start_hostler(app, case.protocol, rig).await,
-            (Self::Bare, ..) => start_bare(launch(&std::env::current_exe()?)?, case.protocol, rig).await,
+            (Self::Bare, ..) => start_bare(launch(&std::env::current_exe()?)?, case, rig).await,
             (Self::Wasmtime(tuning), Some(program), _) => wasmtime::start(launch(program)?, tuning).await,
             (Self::Nginx, _, Some(program)) => nginx::start(launch(program)?, case, rig).await,
-            (Self::Wasmtime(_), None, _) | (Self::Nginx, _, None) => return Ok(None),
+            (Self::NodeWs, ..)
+                if let Some(program) = &rig.node
+                    && node::has_ws() =>
+            {
+                node::start(launch(program)?).await
+            }
+            (Self::Wasmtime(_), None, _) | (Self::Nginx, _, None) | (Self::NodeWs, ..) => return Ok(None),
         };
         process.map(Some)
     }
@@ -72,8 +83,11 @@ pub async fn start_hostler(app: App, protocol: Protocol, rig: &Rig) -> Result<Pr
     hostler::start(Launch::new(&rig.hostler, protocol, rig)?, app, rig).await
 }
 
-async fn start_bare(mut launch: Launch, protocol: Protocol, rig: &Rig) -> Result<Process> {
-    launch.command.args(["bare", protocol.name()]);
+async fn start_bare(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Process> {
+    launch
+        .command
+        .args(["bare", case.protocol.name()])
+        .args(case.workload.is_socket().then_some("--sockets"));
     launch.command.arg("--cert").arg(&rig.cert_file).arg("--key").arg(&rig.key_file);
     launch.until_announced().await
 }

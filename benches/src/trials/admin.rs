@@ -1,4 +1,4 @@
-//! Deploys through the admin API on the server's socket, which spares a process for each app.
+//! The admin API on the server's socket. Deploying through it spares a process for each app.
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use tokio::net::UnixStream;
 
 use super::operator::TIMEOUT;
-use crate::load::Connection;
+use crate::load::{Connection, promptly};
 use crate::servers::Process;
 use crate::workload::JSON;
 
@@ -35,8 +35,7 @@ wasm = "guest.wasm"
 {settings}"#
         );
         let deploy = async {
-            let socket = UnixStream::connect(server.state().join("admin/socket")).await?;
-            let mut admin = Admin(Connection::h1(socket).await?);
+            let mut admin = Admin::of(server).await?;
             let (manifest, wasm) = (admin.put(manifest.into()).await?, admin.put(wasm).await?);
             let files = format!(r#"{{"files": {{"hostler.toml": "{manifest}", "guest.wasm": "{wasm}"}}}}"#);
             admin.call(Method::POST, "/v1/deploys", files.into()).await
@@ -45,6 +44,13 @@ wasm = "guest.wasm"
         outcome.with_context(|| format!("cannot deploy {name}"))?;
         Ok(host_of(name))
     }
+}
+
+/// How many instances the server's first app has, busy or idle.
+pub async fn instances(server: &Process) -> Result<u64> {
+    let apps = promptly(Admin::of(server).await?.call(Method::GET, "/v1/apps", Bytes::new())).await?;
+    let apps: serde_json::Value = serde_json::from_slice(&apps)?;
+    apps[0]["usage"]["instances"].as_u64().with_context(|| format!("/v1/apps counts no instances: {apps}"))
 }
 
 pub fn host_of(app: &str) -> String {
@@ -59,17 +65,21 @@ pub fn digest(file: &[u8]) -> String {
 struct Admin(Connection);
 
 impl Admin {
+    async fn of(server: &Process) -> Result<Self> {
+        Ok(Self(Connection::h1(UnixStream::connect(server.state().join("admin/socket")).await?).await?))
+    }
+
     async fn put(&mut self, file: Vec<u8>) -> Result<String> {
         let digest = digest(&file);
         self.call(Method::PUT, &format!("/v1/blobs/{digest}"), file.into()).await?;
         Ok(digest)
     }
 
-    async fn call(&mut self, method: Method, path: &str, body: Bytes) -> Result<()> {
+    async fn call(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
         let head = Request::builder().method(method).uri(path).header(HOST, "localhost");
         let response = self.0.send(head.header(CONTENT_TYPE, JSON).body(body)?).await?;
         let (status, answer) = (response.status(), String::from_utf8_lossy(response.body()));
         ensure!(status.is_success(), "{path} answers {status}: {answer}");
-        Ok(())
+        Ok(response.into_body())
     }
 }

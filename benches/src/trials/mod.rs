@@ -3,6 +3,7 @@
 mod admin;
 mod apps;
 mod fleet;
+mod idle;
 mod latency;
 mod memory;
 mod operator;
@@ -17,6 +18,7 @@ use anyhow::Result;
 
 use self::Bound::{AtLeast, Under};
 pub use self::apps::{FULL_SIZE, SharedFleet};
+pub use self::idle::FULL_CROWD;
 use crate::load::Tally;
 use crate::measure::Plan;
 use crate::rig::Rig;
@@ -26,6 +28,7 @@ use crate::workload::Protocol::{self, H1, H2, H3};
 #[derive(Clone, Copy)]
 pub enum Trial {
     Memory(Protocol),
+    SocketsIdle,
     DeployLatency,
     DeployRollback,
     TenantsShare,
@@ -78,10 +81,11 @@ pub struct Finding {
 
 impl Trial {
     /// The `apps` cases come last, because their server stays. The first of them sees it as it was deployed.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Memory(H1),
         Self::Memory(H2),
         Self::Memory(H3),
+        Self::SocketsIdle,
         Self::DeployLatency,
         Self::DeployRollback,
         Self::TenantsShare,
@@ -96,6 +100,7 @@ impl Trial {
     pub fn words(self) -> [&'static str; 3] {
         match self {
             Self::Memory(protocol) => ["memory", protocol.name(), ""],
+            Self::SocketsIdle => ["sockets", "", "idle"],
             Self::DeployLatency => ["deploy", "", "latency"],
             Self::DeployRollback => ["deploy", "", "rollback"],
             Self::TenantsShare => ["tenants", "", "share"],
@@ -110,6 +115,7 @@ impl Trial {
     pub fn target(self) -> Target {
         let (figure, bound, unit) = match self {
             Self::Memory(_) => ("growth of peak RSS", Under(32.0), " MiB"),
+            Self::SocketsIdle => ("growth of RSS per socket", Under(20.0), " KiB"),
             Self::DeployLatency => ("p99 with deploys ÷ without", Under(2.0), "×"),
             Self::DeployRollback => ("rollback ÷ first deploy", Under(10.0), "%"),
             Self::TenantsShare => ("throughput beside spinners ÷ solo", AtLeast(40.0), "%"),
@@ -125,6 +131,7 @@ impl Trial {
     pub async fn run(self, rig: &Rig, plan: &Plan, fleet: &mut SharedFleet) -> Result<Finding> {
         match self {
             Self::Memory(protocol) => memory::run(protocol, rig, plan).await,
+            Self::SocketsIdle => idle::run(rig, plan).await,
             Self::DeployLatency => latency::run(rig, plan).await,
             Self::DeployRollback => rollback::run(rig, plan).await,
             Self::TenantsShare => tenants::share(rig, plan).await,
