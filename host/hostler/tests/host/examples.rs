@@ -5,7 +5,7 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Child;
 
-use crate::support::{Host, Scratch, guests, hostler};
+use crate::support::{Host, Scratch, Upstream, guests, hostler};
 use crate::topics::event;
 
 pub async fn built(name: &str) -> std::path::PathBuf {
@@ -126,4 +126,26 @@ async fn saas_takes_a_plugin_from_upload_to_call_and_keeps_it_private() {
     ] {
         assert!(ask(&address, request, field, b"").await.contains(status), "{request} {field}");
     }
+}
+
+#[tokio::test]
+async fn gateway_lets_only_a_caller_with_a_key_through_to_the_pool() {
+    let (dir, scratch) = (built("gateway").await, Scratch::new());
+    let mut manifest = std::fs::read_to_string(dir.join("hostler.toml")).unwrap().replace("build = ", "# ");
+    let pool = futures_util::future::join_all([(); 3].map(|()| Upstream::start())).await;
+    for (upstream, port) in pool.iter().zip(9001..) {
+        manifest =
+            manifest.replace(&format!("\"http://127.0.0.1:{port}\""), &format!("{:?}", upstream.url()));
+    }
+    scratch.write_bytes("app0/gateway.wasm", &std::fs::read(dir.join("gateway.wasm")).unwrap());
+    let host = Host::start_in(scratch, &[manifest], "").await;
+    crate::secrets::set(&host, "gateway", "key.ada", "sesame\n").await;
+    for (client, left) in host.clients().await.iter().cycle().zip((940..1000).rev()) {
+        assert_eq!(client.get("/api/x").await.status, 401);
+        let ada = client.request("GET", "/api/x").header("authorization", "Basic YWRhOnNlc2FtZQ==");
+        let reply = client.send(ada, hostler::Body::empty()).await;
+        assert_eq!(reply.header("x-requests-left"), left.to_string());
+        assert!(!reply.shows(&["target=/x", "header:x-caller=ada"]).await.contains("authorization"));
+    }
+    assert!(pool.iter().all(|upstream| upstream.requests() > 0));
 }

@@ -2,11 +2,13 @@ pub mod client;
 pub mod guests;
 pub mod raw;
 mod server;
+mod upstream;
 
 use std::time::{Duration, Instant};
 
 pub use self::client::{Client, Protocol};
 pub use self::server::{Host, Scratch, hostler};
+pub use self::upstream::Upstream;
 
 /// One guest for each contract, with the same routes.
 pub const CONTRACTS: [&str; 3] = ["probe", "wasi2", "wasi3"];
