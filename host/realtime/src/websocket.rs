@@ -25,6 +25,8 @@ use crate::{Options, code};
 const READ_BUFFER: usize = 4096;
 /// Smaller messages gain too little from deflate.
 const DEFLATE_FROM: usize = 256;
+/// RFC 6455 §5.5.
+const MAX_CONTROL: usize = 125;
 /// How long a client has to answer a close, and then to stop sending.
 const CLOSING: Period = Period::seconds(2);
 
@@ -82,7 +84,8 @@ struct Socket<'a> {
     most: u64,
     unflushed: usize,
     pulse: Pulse,
-    /// yawc has queued a close frame of its own, in answer to the client's or to a broken frame.
+    /// yawc has queued a close frame of its own, in answer to the client's or to a broken frame. It is never sent,
+    /// since it may have the wrong code or be too long, so from then on yawc is neither read nor asked for room.
     has_closed: bool,
 }
 
@@ -95,6 +98,11 @@ struct Pulse {
 
 impl Socket<'_> {
     fn join(&mut self, frame: Frame) -> Result<Option<Event>, Ending> {
+        self.has_closed |= frame.opcode() == OpCode::Close;
+        // yawc checks only pings.
+        if frame.opcode().is_control() && frame.payload().len() > MAX_CONTROL {
+            return Err(code::ending(code::PROTOCOL, "the control frame is too large"));
+        }
         let is_last = frame.is_fin();
         let (mut data, is_text) = match (frame.opcode(), self.message.take()) {
             (opcode @ (OpCode::Text | OpCode::Binary), None) => (Vec::new(), opcode == OpCode::Text),
@@ -104,7 +112,6 @@ impl Socket<'_> {
                 return Ok(None);
             }
             (OpCode::Close, _) => {
-                self.has_closed = true;
                 let code = frame.close_code().map_or(code::NO_CODE, |code| u16::from(code).into());
                 return Err(code::ending(code, frame.close_reason().ok().flatten().unwrap_or_default()));
             }
@@ -129,6 +136,9 @@ impl Socket<'_> {
     fn broken(&mut self, error: &WebSocketError) -> Ending {
         self.has_closed = true;
         match error {
+            WebSocketError::IoError(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                code::ending(code::PROTOCOL, "the message does not inflate")
+            }
             WebSocketError::ConnectionClosed | WebSocketError::IoError(_) => code::lost(),
             WebSocketError::FrameTooLarge => code::ending(code::TOO_LARGE, "the message is too large"),
             WebSocketError::InvalidUTF8 => code::ending(code::NOT_UTF8, "the text is not UTF-8"),
@@ -203,11 +213,15 @@ impl Wire for Socket<'_> {
     }
 
     async fn close(&mut self, ending: &Ending) {
-        if self.has_closed {
-            // Reading sends what yawc has queued.
-            _ = self.socket.next_frame().await;
-        } else if ending.code != code::LOST
-            && self.socket.send(Frame::close((ending.code as u16).into(), &ending.reason)).await.is_ok()
+        let frame = match ending.code {
+            code::LOST => return,
+            code::NO_CODE => Frame::from((OpCode::Close, "")),
+            code => Frame::close((code as u16).into(), &ending.reason),
+        };
+        // Not `send`, which would let yawc's own close frame out first.
+        if self.socket.start_send_unpin(frame).is_ok()
+            && self.socket.flush().await.is_ok()
+            && !self.has_closed
         {
             let answer = async {
                 while self.socket.next_frame().await.is_ok_and(|frame| !frame.opcode().is_control()) {}
