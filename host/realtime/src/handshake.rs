@@ -6,7 +6,7 @@ use http::header::{
     HOST, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_EXTENSIONS, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
     SEC_WEBSOCKET_VERSION,
 };
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use crate::Options;
 
@@ -48,6 +48,12 @@ pub fn websocket(
     let mut request = http::Request::from_parts(upgrade.head.clone(), ());
     // yawc answers only HTTP/1.1, where the rest is the same.
     request.headers_mut().entry(SEC_WEBSOCKET_KEY).or_insert(HeaderValue::from_static(""));
+    // It also reads the field as a single offer, and cannot deflate with a window of 8 bits.
+    let is_usable = |offer: &&str| offer.starts_with("permessage-deflate") && !offer.contains("bits=8");
+    let offer = items(&upgrade.head.headers, SEC_WEBSOCKET_EXTENSIONS)
+        .find(is_usable)
+        .and_then(|offer| offer.parse().ok());
+    request.headers_mut().insert(SEC_WEBSOCKET_EXTENSIONS, offer.unwrap_or(HeaderValue::from_static("")));
     let (answer, _) =
         yawc::WebSocket::upgrade_with_options(&mut request, crate::websocket::settings(options))
             .map_err(|error| Cause::Malformed.because(error.to_string()))?;
@@ -55,12 +61,14 @@ pub fn websocket(
     let mut headers: HeaderMap =
         kept.filter_map(|name| answer.headers().get(&name).cloned().map(|value| (name, value))).collect();
 
-    let lists =
-        request.headers().get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
-    let offered: std::collections::HashSet<&str> =
-        lists.flat_map(|list| list.split(',')).map(str::trim).collect();
+    let offered: std::collections::HashSet<&str> = items(request.headers(), SEC_WEBSOCKET_PROTOCOL).collect();
     let chosen =
         spoken.iter().find(|name| offered.contains(name.as_str())).and_then(|name| name.parse().ok());
     headers.extend(chosen.map(|name| (SEC_WEBSOCKET_PROTOCOL, name)));
     Ok(headers)
+}
+
+fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(name).into_iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(str::trim)
 }

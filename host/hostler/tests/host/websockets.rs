@@ -59,6 +59,8 @@ async fn a_broken_frame_gets_its_close_code() {
             (frame(0x80, b"no start"), 1002),
             ([frame(0x01, b"a"), frame(0x81, b"b")].concat(), 1002),
             (frame(0xa1, b"reserved bit"), 1002),
+            (frame(0x83, b"reserved opcode"), 1002),
+            ([&b"\x88\xfe\0\x7e\0\0\0\0\x03\xe8"[..], &[b'*'; 124]].concat(), 1002),
             (frame(0xc1, b"not deflated"), 1002),
             (frame(0x09, b"split ping"), 1002),
             (b"\x81\x02no".into(), 1002),
@@ -83,6 +85,21 @@ async fn a_broken_frame_gets_its_close_code() {
         }
     }
     host.logs(&[r#"closed with 4001 "bye""#]).await;
+}
+
+#[tokio::test]
+async fn the_first_usable_offer_of_deflate_is_taken_and_a_message_must_inflate() {
+    let host = live("", "").await;
+    let offers = "x-other, permessage-deflate; server_max_window_bits=8, permessage-deflate; server_max_window_bits=10";
+    let fields = [("sec-websocket-version", "13"), ("sec-websocket-extensions", offers)];
+    for client in host.clients().await {
+        let (mut raw, mut answer) = (Raw::start(&client, "/socket", Some("websocket"), &fields), Vec::new());
+        let (_, headers) = raw.head().await;
+        assert!(headers["sec-websocket-extensions"].to_str().unwrap().contains("server_max_window_bits=10"));
+        raw.io.write_all(b"\xc1\x82\0\0\0\0\xff\xff").await.unwrap();
+        raw.io.read_to_end(&mut answer).await.unwrap();
+        assert_eq!(answer[2..4], 1002u16.to_be_bytes(), "{client}");
+    }
 }
 
 #[tokio::test]
