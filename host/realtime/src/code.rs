@@ -23,6 +23,10 @@ pub fn lost() -> Ending {
     ending(LOST, "")
 }
 
+pub fn behind() -> Ending {
+    ending(TRY_LATER, "it fell too far behind")
+}
+
 /// What a guest says of its own failure is for the log.
 pub fn failed(failure: &Failure) -> Ending {
     let code = match failure.cause {

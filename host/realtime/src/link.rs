@@ -97,7 +97,7 @@ impl Shared {
     fn push(&mut self, output: Output) -> Result<(), Failure> {
         self.check_open()?;
         if self.queued as u64 > self.seat.venue.options.queue.as_u64().max(STEP as u64) {
-            return self.give_up("it fell too far behind");
+            return self.give_up(code::behind());
         }
         self.queued += size(&output);
         self.queue.push_back(output);
@@ -112,13 +112,13 @@ impl Shared {
         if self.memory.try_resize(bytes as u64) {
             Ok(())
         } else {
-            self.give_up("the server is short of memory")
+            self.give_up(code::ending(code::TRY_LATER, "the server is short of memory"))
         }
     }
 
-    fn give_up(&mut self, why: &str) -> Result<(), Failure> {
+    fn give_up(&mut self, ending: Ending) -> Result<(), Failure> {
         (self.queue, self.queued) = Default::default();
-        self.end(code::ending(code::TRY_LATER, why));
+        self.end(ending);
         Err(Cause::Closed.into())
     }
 }

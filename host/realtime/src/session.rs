@@ -17,7 +17,7 @@ use crate::{Options, code};
 /// While a guest takes longer than this over an event, the next is read, so that pings are answered and a client's
 /// leaving is seen. Not sooner, since a close would then overtake the guest's answer to the message before it.
 const READ_AHEAD: Period = Period::millis(500);
-/// How long a client has to take what is queued when its connection ends.
+/// How long a client has to take what is queued when its connection ends, and then to take the close.
 const FAREWELL: Period = Period::seconds(10);
 
 /// One kind of connection. An error is how it has ended.
@@ -129,17 +129,17 @@ impl Session {
         let ending = self.link.end(ending);
         self.link.leave();
         let (link, call, next) = (self.link.clone(), self.call.take(), self.next.take());
-        let farewell = within(FAREWELL, async {
-            if ending.code != code::LOST {
-                let deliver = |cx: &mut Context<'_>| {
-                    let filled = wire.poll_fill(cx, &link)?;
-                    ready!(wire.poll_flush(cx))?;
-                    filled.map(Ok::<_, Ending>)
-                };
-                _ = poll_fn(deliver).await;
-            }
-            wire.close(&ending).await;
-        });
+        let farewell = async {
+            let deliver = |cx: &mut Context<'_>| {
+                let filled = wire.poll_fill(cx, &link)?;
+                ready!(wire.poll_flush(cx))?;
+                filled.map(Ok::<_, Ending>)
+            };
+            let is_behind = ending.code != code::LOST && within(FAREWELL, poll_fn(deliver)).await.is_none();
+            // WebTransport's close does not wait behind its messages, so it reaches even a client that takes none.
+            let ending = if is_behind { &code::behind() } else { &ending };
+            within(FAREWELL, wire.close(ending)).await;
+        };
         let close = Event::Close(ending.clone());
         let telling = async move {
             OptionFuture::from(call).await;
