@@ -91,12 +91,12 @@ impl Transport {
     fn take(&mut self, output: Output, link: &Link) {
         match output {
             Output::Message(message) => {
-                let mut stream = Outgoing::opening(self.streams.open(false));
+                let mut stream = Outgoing::opening(&*self.streams, false);
                 stream.write(message.data, true);
                 self.outgoing.insert(link.next_stream(), stream);
             }
             Output::OpenStream { id, is_bidirectional } => {
-                drop(self.outgoing.insert(id, Outgoing::opening(self.streams.open(is_bidirectional))))
+                drop(self.outgoing.insert(id, Outgoing::opening(&*self.streams, is_bidirectional)))
             }
             Output::Write { id, data, is_last } => {
                 self.outgoing.get_mut(&id).into_iter().for_each(|stream| stream.write(data.clone(), is_last))
@@ -108,10 +108,18 @@ impl Transport {
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) {
+        // For each kind of stream. The client may allow more at any moment, and a later one must not get ahead.
+        let mut is_waiting = [false; 2];
         self.outgoing.retain(|&id, stream| {
+            if stream.kind_to_open().is_some_and(|kind| is_waiting[kind]) {
+                return true;
+            }
             loop {
                 match stream.poll(cx) {
-                    Poll::Pending => break true,
+                    Poll::Pending => {
+                        stream.kind_to_open().into_iter().for_each(|kind| is_waiting[kind] = true);
+                        break true;
+                    }
                     Poll::Ready(Progress::Readable(receiver)) => self.incoming.push(events(id, receiver)),
                     Poll::Ready(Progress::Stopped(code)) if !stream.is_ended => {
                         self.news.push_back(Event::StreamReset { id, code });

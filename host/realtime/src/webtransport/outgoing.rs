@@ -6,13 +6,13 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use hostler_core::webtransport::{Opened, Receiver, Sender};
+use hostler_core::webtransport::{Opened, Receiver, Sender, Streams};
 
 /// What a chunk takes beyond its bytes.
 const CHUNK: usize = 64;
 
 enum Stream {
-    Opening(BoxFuture<'static, Option<Opened>>),
+    Opening { opening: BoxFuture<'static, Option<Opened>>, is_bidirectional: bool },
     Open(Box<dyn Sender>),
 }
 
@@ -37,12 +37,20 @@ impl Outgoing {
         Self::of(Stream::Open(sender))
     }
 
-    pub fn opening(opening: BoxFuture<'static, Option<Opened>>) -> Self {
-        Self::of(Stream::Opening(opening))
+    pub fn opening(streams: &dyn Streams, is_bidirectional: bool) -> Self {
+        Self::of(Stream::Opening { opening: streams.open(is_bidirectional), is_bidirectional })
     }
 
     fn of(stream: Stream) -> Self {
         Self { stream, chunks: VecDeque::new(), bytes: 0, is_ended: false, reset: None }
+    }
+
+    /// Until it is open: 1 if it is bidirectional, and 0 if not.
+    pub fn kind_to_open(&self) -> Option<usize> {
+        match self.stream {
+            Stream::Opening { is_bidirectional, .. } => Some(is_bidirectional.into()),
+            Stream::Open(_) => None,
+        }
     }
 
     pub fn write(&mut self, data: Bytes, is_last: bool) {
@@ -60,7 +68,7 @@ impl Outgoing {
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Progress> {
         let sender = match &mut self.stream {
             Stream::Open(sender) => sender,
-            Stream::Opening(opening) => {
+            Stream::Opening { opening, .. } => {
                 let Some((sender, receiver)) = ready!(opening.poll_unpin(cx)) else {
                     return Poll::Ready(Progress::Done);
                 };

@@ -132,19 +132,24 @@ fn receiver(frames: Frames) -> Receiver {
 }
 
 fn sender(stream: SendStream) -> Box<dyn Sender> {
-    Box::new(Outgoing { stream, delivered: None })
+    Box::new(Outgoing { stream, delivered: None, is_settled: false })
 }
 
 struct Outgoing {
     stream: SendStream,
     /// Once it has been finished.
     delivered: Option<BoxFuture<'static, ()>>,
+    /// The client has all of it, or has stopped reading.
+    is_settled: bool,
 }
 
 impl Sender for Outgoing {
     fn poll_write(&mut self, cx: &mut Context<'_>, data: &[u8]) -> Poll<Result<usize, u32>> {
         Pin::new(&mut self.stream).poll_write(cx, data).map_err(|error| match error {
-            WriteError::Stopped(code) => application_code(code.into()),
+            WriteError::Stopped(code) => {
+                self.is_settled = true;
+                application_code(code.into())
+            }
             _ => 0,
         })
     }
@@ -154,7 +159,7 @@ impl Sender for Outgoing {
             _ = self.stream.finish();
             self.stream.stopped().map(drop).boxed()
         };
-        self.delivered.get_or_insert_with(finish).poll_unpin(cx)
+        self.delivered.get_or_insert_with(finish).poll_unpin(cx).map(|()| self.is_settled = true)
     }
 
     fn reset(&mut self, code: u32) {
@@ -163,8 +168,11 @@ impl Sender for Outgoing {
 }
 
 impl Drop for Outgoing {
-    /// quinn would end it cleanly. A stream that has been delivered or reset already ignores this.
+    /// quinn would end it cleanly, unless the client has stopped it: then it rightly answers with the client's code.
+    /// A stream that has been reset already ignores this.
     fn drop(&mut self) {
-        _ = self.stream.reset(SESSION_GONE.into());
+        if !self.is_settled {
+            _ = self.stream.reset(SESSION_GONE.into());
+        }
     }
 }
