@@ -9,8 +9,8 @@ from functools import cache
 
 from playwright.sync_api import Page, Playwright, sync_playwright
 
-from harness.client import PATIENCE_SECONDS, Answer, Client, Protocol, Request
-from harness.server import LOOPBACK, Server
+from harness.client import Answer, Client, Protocol, Request
+from harness.server import LOOPBACK, PATIENCE_SECONDS, Server
 
 FETCH = """async ({ url, method, headers, body, patience }) => {
     const timing = new Promise(resolve => new PerformanceObserver((list, observer) => {
@@ -39,6 +39,7 @@ class Chromium(Client):
             "h2": ["--disable-quic"],
             "h3": [
                 "--enable-quic",
+                "--enable-features=EnableWebsocketsOverHttp3",
                 "--origin-to-force-quic-on=" + ",".join(f"{host}:{port}" for host in hosts),
             ],
         }
@@ -58,10 +59,16 @@ class Chromium(Client):
         )
         self._pages: dict[str, Page] = {}
 
+    def visit(self, host: str, target: str = "/") -> Page:
+        """A page with connections of its own, as another user's would have."""
+        page = self._browser.new_page()
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.goto(self.url(host, target))
+        return page
+
     def exchange(self, request: Request) -> Answer:
         if request.host not in self._pages:
-            self._pages[request.host] = self._browser.new_page()
-            self._pages[request.host].goto(self.url(request.host, "/"))
+            self._pages[request.host] = self.visit(request.host)
         arguments = {
             "url": self.url(request.host, request.target),
             "method": request.method,

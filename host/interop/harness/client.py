@@ -9,8 +9,6 @@ from harness.server import Server
 
 Protocol = Literal["http/1.1", "h2", "h3"]
 
-PATIENCE_SECONDS = 30
-
 
 @dataclass(frozen=True)
 class Request:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness.client import PATIENCE_SECONDS, Answer, Client, Request, fold
-from harness.server import LOOPBACK
+from harness.client import Answer, Client, Request, fold
+from harness.server import LOOPBACK, PATIENCE_SECONDS
 
 
 class Curl(Client):

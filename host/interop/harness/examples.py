@@ -1,6 +1,8 @@
 """Where the examples answer, and sizes for the requests sent to them."""
 
 HELLO = "hello.localhost"
+CHAT = "chat.localhost"
+LIVE = "live.localhost"
 BENCH = "bench.localhost"
 
 KIB = 1 << 10

@@ -3,17 +3,18 @@
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
+from select import select
 
 from aioquic.h3.connection import H3_ALPN, ErrorCode, FrameType, H3Connection, H3Stream, encode_frame
-from aioquic.h3.events import DataReceived, HeadersReceived
+from aioquic.h3.events import DataReceived, H3Event, HeadersReceived
 from aioquic.quic.configuration import QuicConfiguration
 from aioquic.quic.connection import QuicConnection
 from aioquic.quic.events import ConnectionTerminated, QuicEvent, StreamReset
 
-from harness.client import PATIENCE_SECONDS, Answer, Client, Request, fold
-from harness.server import LOOPBACK, Server
+from harness.client import Answer, Client, Request, fold
+from harness.server import LOOPBACK, PATIENCE_SECONDS, Server
 
 Fields = list[tuple[str, str]]
 
@@ -32,9 +33,11 @@ class Connection:
 
     def __init__(self, server: Server, host: str) -> None:
         self._address = (LOOPBACK, server.https_port)
+        self._host = host
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._socket.connect(self._address)
         configuration = QuicConfiguration(alpn_protocols=H3_ALPN, server_name=host, cafile=str(server.ca))
+        configuration.max_datagram_frame_size = 65536
         self._quic = QuicConnection(configuration=configuration)
         self._quic.connect(self._address, time.monotonic())
         self._http = _Http(self._quic)
@@ -57,11 +60,18 @@ class Connection:
         stream = self._quic.get_next_available_stream_id()
         if request.method == "HEAD":
             self._http.bodiless.add(stream)
-        fields = [(name.encode(), value.encode()) for name, value in self.fields(request)]
-        self._http.send_headers(stream, fields, end_stream=request.body is None)
+        self._http.send_headers(stream, _encode(self.fields(request)), end_stream=request.body is None)
         if request.body is not None:
             self._http.send_data(stream, request.body, end_stream=True)
         return self.answer(stream)
+
+    def connect(self, protocol: str, target: str, headers: Mapping[str, str]) -> tuple[int, Answer]:
+        """Sends an extended CONNECT, and waits for the head. The answer's body grows as more arrives."""
+        stream = self._quic.get_next_available_stream_id()
+        request = Request(self._host, target, "CONNECT", {":protocol": protocol, **headers})
+        self._http.send_headers(stream, _encode(self.fields(request)))
+        self._run_until(lambda: self._answers[stream].status is not None or stream in self._ended)
+        return stream, self._answers[stream]
 
     def send(self, *frames: bytes, stream: int | None = None, end: bool = True) -> int:
         """Sends `frames` unchecked, by default as the whole of a new request stream."""
@@ -98,23 +108,25 @@ class Connection:
         while not done():
             assert self._termination is None, f"{self.error()} closed the connection: {self._termination}"
             assert time.monotonic() < deadline, f"still waiting after {PATIENCE_SECONDS} s: {self._answers}"
-            self._transmit()
-            self._receive()
-            while event := self._quic.next_event():
-                self._record(event)
+            self._step()
+
+    def _step(self, *others: socket.socket) -> None:
+        """Sends what is due, and waits briefly for a packet, or until one of `others` is readable."""
+        self._transmit()
+        timeout = min(max(self._seconds_to_timer(), 0.001), 0.05)
+        if self._socket in select([self._socket, *others], [], [], timeout)[0]:
+            # A server that has exited refuses our acknowledgements while its last packets are still queued.
+            with suppress(ConnectionRefusedError):
+                self._quic.receive_datagram(self._socket.recv(65536), self._address, time.monotonic())
+        if self._seconds_to_timer() <= 0:
+            self._quic.handle_timer(time.monotonic())
+        while event := self._quic.next_event():
+            self._record(event)
 
     def _transmit(self) -> None:
         for datagram, _ in self._quic.datagrams_to_send(time.monotonic()):
             with suppress(ConnectionRefusedError):
                 self._socket.send(datagram)
-
-    def _receive(self) -> None:
-        self._socket.settimeout(min(max(self._seconds_to_timer(), 0.001), 0.05))
-        # A server that has exited refuses our acknowledgements while its last packets are still queued here.
-        with suppress(TimeoutError, ConnectionRefusedError):
-            self._quic.receive_datagram(self._socket.recv(65536), self._address, time.monotonic())
-        if self._seconds_to_timer() <= 0:
-            self._quic.handle_timer(time.monotonic())
 
     def _seconds_to_timer(self) -> float:
         return (self._quic.get_timer() or float("inf")) - time.monotonic()
@@ -126,10 +138,11 @@ class Connection:
             self._answers[event.stream_id].error = _name(event.error_code)
             self._ended.add(event.stream_id)
         for part in self._http.handle_event(event):
-            if isinstance(part, HeadersReceived | DataReceived):
-                self._record_part(part)
+            self._record_part(part)
 
-    def _record_part(self, part: HeadersReceived | DataReceived) -> None:
+    def _record_part(self, part: H3Event) -> None:
+        if not isinstance(part, HeadersReceived | DataReceived):
+            return
         answer = self._answers[part.stream_id]
         if isinstance(part, DataReceived):
             answer.body += part.data
@@ -144,7 +157,7 @@ class _Http(H3Connection):
     """aioquic holds even the answer to a HEAD to its content-length, against RFC 9114 §4.1.2."""
 
     def __init__(self, quic: QuicConnection) -> None:
-        super().__init__(quic)
+        super().__init__(quic, enable_webtransport=True)
         self.bodiless: set[int] = set()
 
     def _check_content_length(self, stream: H3Stream) -> None:
@@ -160,6 +173,10 @@ def headers_frame(fields: Iterable[tuple[str, str]]) -> bytes:
     """Encodes every field as a literal (RFC 9204 §4.5.6), whatever its name, size or order."""
     lines = (_literal(0x20, 3, name) + _literal(0x00, 7, value) for name, value in fields)
     return encode_frame(FrameType.HEADERS, b"\0\0" + b"".join(lines))
+
+
+def _encode(fields: Fields) -> list[tuple[bytes, bytes]]:
+    return [(name.encode(), value.encode()) for name, value in fields]
 
 
 def _literal(flags: int, prefix_bits: int, text: str) -> bytes:

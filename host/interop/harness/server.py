@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BINARY = os.environ.get("HOSTLER_BIN") or ROOT / "target/debug/hostler"
 LOOPBACK = "127.0.0.1"
 
+PATIENCE_SECONDS = 30
 # A debug build compiles every component before it listens.
 START_SECONDS = 120
 
@@ -45,6 +46,16 @@ class Server:
     @property
     def ca(self) -> Path:
         return self.state / "ca.pem"
+
+    def command(self, *words: str | Path) -> str:
+        """Runs one of the binary's admin commands on this server, and returns what it prints."""
+        return subprocess.check_output([BINARY, *words, "--state", self.state], text=True)
+
+    def await_log(self, app: str, text: str) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while text not in (log := self.command("logs", app)):
+            assert time.monotonic() < deadline, f"{text!r} is not in the log:\n{log}"
+            time.sleep(0.05)
 
     def key_hash(self) -> str:
         """The base64 SHA-256 of the public key that every leaf shares."""

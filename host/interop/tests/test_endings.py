@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.client import PATIENCE_SECONDS, Request
+from harness.client import Request
 from harness.commands import Curl
 from harness.quic import Aioquic
-from harness.server import build_guest, serve
+from harness.server import PATIENCE_SECONDS, build_guest, serve
 
 CLIENTS = {"http/1.1": Curl, "h2": Curl, "h3": Aioquic}
 

@@ -84,7 +84,10 @@ fn on(event: Event) -> Result<(), BoxError> {
         },
         Event::StreamOpened(_) => {}
         Event::StreamData(chunk) => socket::write_stream(chunk.id, &chunk.data, chunk.last)?,
-        Event::StreamReset(reset) => socket::reset_stream(reset.id, reset.code + 1)?,
+        Event::StreamReset(reset) => {
+            println!("reset with {}", reset.code);
+            socket::reset_stream(reset.id, reset.code + 1)?;
+        }
         Event::Close(ending) => println!("closed with {} {:?}", ending.code, ending.reason),
     }
     Ok(())
