@@ -8,7 +8,9 @@ use crate::servers::Server::{self, Bare, Hostler, Nginx, NodeWs, Wasmtime};
 use crate::servers::{App, Tuning};
 use crate::trials::Trial;
 use crate::workload::Protocol::{self, H1, H2, H3};
-use crate::workload::Workload::{self, Broadcast, Connect, Echo, Kib, SocketEcho, Tiny};
+use crate::workload::Workload::{
+    self, Broadcast, Call, Connect, Echo, Kib, Proxy, Read, SocketEcho, Tiny, WasiCall,
+};
 
 /// One way to run Hostler and the peers that do the same job, on each protocol with each workload.
 struct Suite {
@@ -56,10 +58,47 @@ const SUITES: &[Suite] = &[
         protocols: &[H1],
         workloads: &[SocketEcho, Broadcast],
     },
+    Suite {
+        name: "outbound",
+        app: App::Caller,
+        peers: &[(Wasmtime(Tuning::Fastest), Some(2.0))],
+        protocols: &[H1],
+        workloads: &[Call],
+    },
+    Suite {
+        name: "outbound",
+        app: App::P2Caller,
+        peers: &[(Wasmtime(Tuning::Fastest), Some(2.0))],
+        protocols: &[H1],
+        workloads: &[WasiCall],
+    },
+    Suite {
+        name: "outbound",
+        app: App::Proxy,
+        peers: &[(Nginx, Some(0.8))],
+        protocols: &[H1],
+        workloads: &[Proxy],
+    },
+    Suite {
+        name: "kv",
+        app: App::Reader,
+        peers: &[(Hostler(App::Example), Some(0.7))],
+        protocols: &[H1],
+        workloads: &[Read],
+    },
 ];
 
 /// Where the targets hold. The other cases only inform.
-const TARGETED: &[(Protocol, Workload)] = &[(H1, Tiny), (H1, Echo), (H1, SocketEcho), (H1, Broadcast)];
+const TARGETED: &[(Protocol, Workload)] = &[
+    (H1, Tiny),
+    (H1, Echo),
+    (H1, SocketEcho),
+    (H1, Broadcast),
+    (H1, Call),
+    (H1, WasiCall),
+    (H1, Proxy),
+    (H1, Read),
+];
 
 pub struct Case {
     suite: &'static Suite,

@@ -49,6 +49,14 @@ pub enum Workload {
     Echo,
     /// The tiny request, on a new connection each time.
     Connect,
+    /// The tiny answer, which an SDK guest gets from an upstream.
+    Call,
+    /// The same, from a `wasi:http` guest.
+    WasiCall,
+    /// The tiny request, passed to an upstream without a guest.
+    Proxy,
+    /// The tiny answer, which a guest reads from the key-value store.
+    Read,
     /// A route that the host answers without a guest. Only its status is checked.
     Health,
     /// A WebSocket message that comes back.
@@ -65,6 +73,10 @@ impl Workload {
             Self::Echo | Self::SocketEcho => "echo".into(),
             Self::Broadcast => "broadcast".into(),
             Self::Connect => "connect".into(),
+            Self::Call => "call".into(),
+            Self::WasiCall => "wasi-call".into(),
+            Self::Proxy => "proxy".into(),
+            Self::Read => "read".into(),
             Self::Health => "health".into(),
         }
     }
@@ -73,9 +85,14 @@ impl Workload {
         matches!(self, Self::SocketEcho | Self::Broadcast)
     }
 
+    pub fn needs_upstream(self) -> bool {
+        matches!(self, Self::Call | Self::WasiCall | Self::Proxy)
+    }
+
     pub fn path(self) -> String {
         match self {
-            Self::Tiny | Self::Connect => "/".into(),
+            Self::Tiny | Self::Connect | Self::Proxy | Self::Read => "/".into(),
+            Self::Call | Self::WasiCall => "/call".into(),
             Self::Kib(_) => format!("/bytes/{}", self.response_length()),
             Self::Echo | Self::SocketEcho => "/echo".into(),
             Self::Broadcast => "/subscribe".into(),
@@ -90,7 +107,7 @@ impl Workload {
 
     pub fn response_length(self) -> usize {
         match self {
-            Self::Tiny | Self::Connect => TINY.len(),
+            Self::Tiny | Self::Connect | Self::Call | Self::WasiCall | Self::Proxy | Self::Read => TINY.len(),
             Self::Kib(kib) => kib * 1024,
             Self::Echo => ECHO.len(),
             Self::Health | Self::SocketEcho | Self::Broadcast => 0,
@@ -106,7 +123,7 @@ impl Workload {
             body.len()
         );
         match self {
-            Self::Tiny | Self::Connect => {
+            Self::Tiny | Self::Connect | Self::Call | Self::WasiCall | Self::Proxy | Self::Read => {
                 ensure!(body == TINY, "the body is {body:?}");
                 let content_type = response.headers().get(CONTENT_TYPE);
                 ensure!(content_type.is_some_and(|value| value == JSON), "the type is {content_type:?}");

@@ -6,19 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::process::STATE;
-use super::{ANY_PORT, EXAMPLE_GUEST, Launch, P2_GUEST, P3_GUEST, Process, SOCKETS_GUEST, in_repository};
+use super::{
+    ANY_PORT, CALL_GUEST, EXAMPLE_GUEST, KV_GUEST, Launch, P2_GUEST, P3_GUEST, Process, SOCKETS_GUEST,
+    in_repository, read_guest,
+};
 use crate::rig::Rig;
 
-const FRESH_MANIFEST: &str = r#"name = "bench"
-
-[components.bench]
-wasm = "bench.wasm"
-reuse = "fresh"
-
-[[routes]]
-path = "/{*rest}"
-handler = "bench"
-"#;
+const EVERY_PATH: &str = "path = '/{*rest}'";
+/// As `examples/bench` routes `tiny`.
+const ROOT: &str = "path = '/'\nmethods = ['GET']";
 
 /// Wasmtime's checks of time and memory cannot be switched off, so this is as near as a server comes to no limits.
 const UNLIMITED: &str = r#"
@@ -52,6 +48,14 @@ pub enum App {
     P3,
     /// The WebSocket guest as a bare file.
     Sockets,
+    /// The SDK guest that calls the upstream.
+    Caller,
+    /// The `wasi:http` 0.2 guest, allowed to call the upstream.
+    P2Caller,
+    /// A proxy route to the upstream.
+    Proxy,
+    /// The SDK guest that reads a key.
+    Reader,
     /// No app, until one is deployed.
     Nothing,
     /// The same, on a server whose limits and budgets are out of reach.
@@ -71,12 +75,24 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
         fs::write(&config, settings)?;
         launch.command.arg("--config").arg(config);
     }
+    let upstream = launch.upstream_address().context("this app needs an upstream");
+    let caller = |guest, upstream| {
+        let settings = format!("outbound = ['http://{upstream}']\nenv.UPSTREAM = '{upstream}'");
+        guest_app(folder, guest, &settings, EVERY_PATH)
+    };
     let app = match app {
         App::Example | App::LargeBodyExample => Some(in_repository("examples/bench")),
-        App::FreshExample => Some(fresh_example(folder.join("app"), &in_repository(EXAMPLE_GUEST))?),
+        App::FreshExample => Some(guest_app(folder, EXAMPLE_GUEST, "reuse = 'fresh'", EVERY_PATH)?),
         App::P2 => Some(in_repository(P2_GUEST)),
         App::P3 => Some(in_repository(P3_GUEST)),
         App::Sockets => Some(in_repository(SOCKETS_GUEST)),
+        App::Caller => Some(caller(CALL_GUEST, upstream?)?),
+        App::P2Caller => Some(caller(P2_GUEST, upstream?)?),
+        App::Proxy => {
+            let pool = format!("[upstreams.pool]\nendpoints = ['http://{}']", upstream?);
+            Some(write_app(folder, &pool, &format!("{EVERY_PATH}\nproxy = 'pool'"))?)
+        }
+        App::Reader => Some(guest_app(folder, KV_GUEST, "", ROOT)?),
         App::Nothing | App::NothingUnlimited => None,
     };
     launch.command.args(app).args(["--http", ANY_PORT, "--https", ANY_PORT]);
@@ -85,9 +101,17 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
     launch.until_announced().await
 }
 
-fn fresh_example(app: PathBuf, wasm: &Path) -> Result<PathBuf> {
+/// Writes an app whose one route leads to `guest`. `settings` are the component's.
+fn guest_app(folder: &Path, guest: &str, settings: &str, route: &str) -> Result<PathBuf> {
+    let component = format!("[components.bench]\nwasm = 'bench.wasm'\n{settings}");
+    let app = write_app(folder, &component, &format!("{route}\nhandler = 'bench'"))?;
+    fs::write(app.join("bench.wasm"), read_guest(guest)?)?;
+    Ok(app)
+}
+
+fn write_app(folder: &Path, tables: &str, route: &str) -> Result<PathBuf> {
+    let app = folder.join("app");
     fs::create_dir(&app)?;
-    fs::write(app.join("hostler.toml"), FRESH_MANIFEST)?;
-    fs::copy(wasm, app.join("bench.wasm")).with_context(|| format!("cannot copy {}", wasm.display()))?;
+    fs::write(app.join("hostler.toml"), format!("name = 'bench'\n{tables}\n[[routes]]\n{route}\n"))?;
     Ok(app)
 }

@@ -23,6 +23,8 @@ const ANY_PORT: &str = "127.0.0.1:0";
 pub const EXAMPLE_GUEST: &str = "examples/bench/bench.wasm";
 pub const LARGE_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_large.wasm";
 pub const MINIMAL_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_minimal.wasm";
+const CALL_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_call.wasm";
+const KV_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_kv.wasm";
 const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
 const P3_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p3.wasm";
 const SOCKETS_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_sockets.wasm";
@@ -40,6 +42,7 @@ pub enum Server {
 impl Server {
     pub fn name(self, case: &Case) -> &'static str {
         match self {
+            Self::Hostler(App::Example) if case.workload == Workload::Read => "Hostler without the read",
             Self::Hostler(_) => "Hostler",
             Self::Bare if case.workload.is_socket() => "bare yawc",
             Self::Bare if case.protocol == Protocol::H3 => "bare quinn + h3",
@@ -61,17 +64,26 @@ impl Server {
 
     /// Returns the server once it listens, or `None` if it is not installed.
     pub async fn start(self, case: &Case, rig: &Rig) -> Result<Option<Process>> {
-        let launch = |program: &Path| Launch::new(program, case.protocol, rig);
+        let launch = async |program: &Path| {
+            let mut launch = Launch::new(program, case.protocol, rig)?;
+            if case.workload.needs_upstream() {
+                launch.upstream =
+                    Some(start_upstream(rig).await.context("its upstream did not start")?.into());
+            }
+            anyhow::Ok(launch)
+        };
         let process = match (self, &rig.wasmtime, &rig.nginx) {
-            (Self::Hostler(app), ..) => start_hostler(app, case.protocol, rig).await,
-            (Self::Bare, ..) => start_bare(launch(&std::env::current_exe()?)?, case, rig).await,
-            (Self::Wasmtime(tuning), Some(program), _) => wasmtime::start(launch(program)?, tuning).await,
-            (Self::Nginx, _, Some(program)) => nginx::start(launch(program)?, case, rig).await,
+            (Self::Hostler(app), ..) => hostler::start(launch(&rig.hostler).await?, app, rig).await,
+            (Self::Bare, ..) => start_bare(launch(&std::env::current_exe()?).await?, case, rig).await,
+            (Self::Wasmtime(tuning), Some(program), _) => {
+                wasmtime::start(launch(program).await?, tuning).await
+            }
+            (Self::Nginx, _, Some(program)) => nginx::start(launch(program).await?, case, rig).await,
             (Self::NodeWs, ..)
                 if let Some(program) = &rig.node
                     && node::has_ws() =>
             {
-                node::start(launch(program)?).await
+                node::start(launch(program).await?).await
             }
             (Self::Wasmtime(_), None, _) | (Self::Nginx, _, None) | (Self::NodeWs, ..) => return Ok(None),
         };
@@ -89,6 +101,13 @@ async fn start_bare(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Proces
         .args(["bare", case.protocol.name()])
         .args(case.workload.is_socket().then_some("--sockets"));
     launch.command.arg("--cert").arg(&rig.cert_file).arg("--key").arg(&rig.key_file);
+    launch.until_announced().await
+}
+
+/// Bare hyper, on the load's core.
+async fn start_upstream(rig: &Rig) -> Result<Process> {
+    let mut launch = Launch::on_core(rig.load_core, &std::env::current_exe()?, Protocol::H1, rig)?;
+    launch.command.args(["bare", Protocol::H1.name()]);
     launch.until_announced().await
 }
 

@@ -1,4 +1,4 @@
-//! nginx, answering from its configuration and from static files.
+//! nginx, answering from its configuration and from static files, or as a proxy.
 
 use std::fs;
 use std::net::TcpListener;
@@ -15,8 +15,12 @@ pub async fn start(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Process
     // nginx refuses port 0, so it gets one that was free a moment ago.
     let address = TcpListener::bind(ANY_PORT)?.local_addr()?;
     let options = if case.protocol == Protocol::H2 { " ssl http2" } else { "" };
-    let config = include_str!("nginx.conf").replace("@LISTEN@", &format!("{address}{options}"));
-    fs::write(folder.join("nginx.conf"), config)?;
+    let site = match launch.upstream_address() {
+        Some(upstream) => include_str!("nginx-proxy.conf").replace("@UPSTREAM@", &upstream.to_string()),
+        None => include_str!("nginx-static.conf").into(),
+    };
+    fs::write(folder.join("site.conf"), site.replace("@LISTEN@", &format!("{address}{options}")))?;
+    fs::write(folder.join("nginx.conf"), include_str!("nginx.conf"))?;
     fs::copy(&rig.cert_file, folder.join("cert.pem"))?;
     fs::copy(&rig.key_file, folder.join("key.pem"))?;
 

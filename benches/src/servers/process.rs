@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::status::Status;
@@ -23,19 +23,29 @@ pub const STATE: &str = "state";
 pub struct Launch {
     pub command: Command,
     pub folder: TempDir,
+    /// The server that this one calls.
+    pub upstream: Option<Box<Process>>,
     protocol: Protocol,
 }
 
 impl Launch {
     pub fn new(program: &Path, protocol: Protocol, rig: &Rig) -> Result<Self> {
+        Self::on_core(rig.server_core, program, protocol, rig)
+    }
+
+    pub fn on_core(core: u32, program: &Path, protocol: Protocol, rig: &Rig) -> Result<Self> {
         let folder = TempDir::new_in(&rig.scratch)?;
         let log = File::create(folder.path().join(LOG))?;
         let mut command = Command::new("taskset");
-        command.args(["-c", &rig.server_core.to_string()]).arg(program);
+        command.args(["-c", &core.to_string()]).arg(program);
         // With these, every error that a server handles would cost it a walk of its stack.
         command.env_remove("RUST_BACKTRACE").env_remove("RUST_LIB_BACKTRACE");
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        Ok(Self { command, folder, protocol })
+        Ok(Self { command, folder, upstream: None, protocol })
+    }
+
+    pub fn upstream_address(&self) -> Option<SocketAddr> {
+        self.upstream.as_ref().map(|upstream| upstream.address)
     }
 
     /// Starts a server that prints its URL.
@@ -53,7 +63,8 @@ impl Launch {
     /// Starts the server, and waits until `port` can tell from the server's folder where it listens.
     pub async fn until(mut self, port: impl Fn(&Path) -> Option<u16>) -> Result<Process> {
         let address = (Ipv4Addr::LOCALHOST, 0).into();
-        let mut process = Process { child: self.command.spawn()?, folder: self.folder, address };
+        let mut process =
+            Process { child: self.command.spawn()?, folder: self.folder, upstream: self.upstream, address };
         let started = Instant::now();
         loop {
             process.ensure_alive()?;
@@ -75,6 +86,8 @@ pub struct Process {
     pub address: SocketAddr,
     child: Child,
     folder: TempDir,
+    /// A child of the runner, so its CPU time is not this server's.
+    upstream: Option<Box<Process>>,
 }
 
 impl Process {
@@ -92,6 +105,9 @@ impl Process {
     }
 
     pub fn ensure_alive(&mut self) -> Result<()> {
+        if let Some(upstream) = &mut self.upstream {
+            upstream.ensure_alive().context("its upstream broke")?;
+        }
         match self.child.try_wait()? {
             Some(status) => bail!("it stopped ({status})\n{}", self.last_words()),
             None => Ok(()),

@@ -37,6 +37,10 @@ pub async fn start(mut launch: Launch, tuning: Tuning) -> Result<Process> {
         Tuning::DefaultP3 => (P3_GUEST, &[]),
     };
     // Rust's standard library imports wasi:cli.
-    launch.command.args(["serve", "-Scli", "--addr", ANY_PORT]).args(flags).arg(in_repository(guest));
+    launch.command.args(["serve", "-Scli", "--addr", ANY_PORT]).args(flags);
+    if let Some(upstream) = launch.upstream_address() {
+        launch.command.args(["--env", &format!("UPSTREAM={upstream}")]);
+    }
+    launch.command.arg(in_repository(guest));
     launch.until_announced().await
 }

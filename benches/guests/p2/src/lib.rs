@@ -1,12 +1,19 @@
 //! The benchmark's routes on `wasi:http` 0.2, straight on the bindings so that no framework is measured.
 
+use std::sync::LazyLock;
+
+use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
-    Fields, IncomingRequest, Method, OutgoingBody, OutgoingResponse, ResponseOutparam,
+    Fields, IncomingBody, IncomingRequest, Method, OutgoingBody, OutgoingRequest, OutgoingResponse,
+    ResponseOutparam, Scheme,
 };
 use wasip2::io::streams::{OutputStream, StreamError};
 
 const JSON: &str = "application/json";
 const READ_SIZE: u64 = 16 * 1024;
+
+static UPSTREAM: LazyLock<String> =
+    LazyLock::new(|| std::env::var("UPSTREAM").expect("the runner sets UPSTREAM"));
 
 struct Bench;
 
@@ -21,17 +28,32 @@ impl wasip2::exports::http::incoming_handler::Guest for Bench {
             (Method::Get, _, Some(length)) => {
                 respond(out, 200, "application/octet-stream", &vec![b'x'; length])
             }
-            (Method::Post, "/echo", _) => match read(&request) {
+            (Method::Post, "/echo", _) => match read(request.consume().expect("the body is taken once")) {
                 Ok(body) => respond(out, 200, JSON, &body),
                 Err(_) => respond(out, 400, "text/plain", b"unreadable body"),
+            },
+            (Method::Get, "/call", _) => match call() {
+                Some(body) => respond(out, 200, JSON, &body),
+                None => respond(out, 502, "text/plain", b"the call failed"),
             },
             _ => respond(out, 404, "text/plain", b"not found"),
         }
     }
 }
 
-fn read(request: &IncomingRequest) -> Result<Vec<u8>, StreamError> {
-    let body = request.consume().expect("the body is taken once");
+/// The body of the upstream's answer, if its status is 200.
+fn call() -> Option<Vec<u8>> {
+    let request = OutgoingRequest::new(Fields::new());
+    request.set_scheme(Some(&Scheme::Http)).ok()?;
+    request.set_authority(Some(&UPSTREAM)).ok()?;
+    request.set_path_with_query(Some("/")).ok()?;
+    let pending = outgoing_handler::handle(request, None).ok()?;
+    pending.subscribe().block();
+    let answer = pending.get()?.ok()?.ok().filter(|answer| answer.status() == 200)?;
+    read(answer.consume().ok()?).ok()
+}
+
+fn read(body: IncomingBody) -> Result<Vec<u8>, StreamError> {
     let stream = body.stream().expect("the stream is taken once");
     let mut bytes = Vec::new();
     loop {
