@@ -9,6 +9,8 @@ use rusqlite::{Transaction, params};
 use crate::{AppData, Error, Result, blobs};
 
 const MAX_SECRETS: usize = 256;
+/// Each log entry is searched for each.
+const MAX_LINES: usize = 1000;
 const MAX_NAME: usize = 256;
 const MAX_VALUE: usize = 8 * 1024;
 
@@ -61,8 +63,12 @@ impl AppData {
             let secrets: BTreeMap<_, _> = query
                 .query_map([&data.tenant, &data.app], |row| row.try_into())?
                 .collect::<rusqlite::Result<_>>()?;
-            if secrets.len() > MAX_SECRETS {
-                return Err(Error::Refused(format!("an app may have {MAX_SECRETS} secrets")));
+            if secrets.len() > MAX_SECRETS
+                || secrets.values().flat_map(|value: &String| value.lines()).count() > MAX_LINES
+            {
+                return Err(Error::Refused(format!(
+                    "an app may have {MAX_SECRETS} secrets, with {MAX_LINES} lines in all"
+                )));
             }
             Ok((value, secrets))
         });

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use hostler_store::AppData;
-use http::StatusCode;
 
 use super::Control;
 use crate::manifest::names;
@@ -11,24 +10,19 @@ use crate::tenants::DEFAULT;
 use crate::{AppId, Caller, Problem};
 
 impl Control {
-    /// Like [`Self::find`], and else the caller's own app of that name, which has yet to be deployed or has been removed.
+    /// The caller's own app of that name, deployed or not. Unlike [`Self::find`] it never guesses at another tenant's, which
+    /// would get the operator's secrets or lose its data.
     pub fn find_or_name(&self, caller: &Caller, name: &str) -> Result<AppId, Problem> {
-        match self.find(caller, name) {
-            Err(unknown) if unknown.status == StatusCode::NOT_FOUND => {
-                Ok(AppId::new(caller.name().unwrap_or(DEFAULT), &names::given(name)?))
-            }
-            found => found,
-        }
+        Ok(AppId::new(caller.name().unwrap_or(DEFAULT), &names::given(name)?))
     }
 
-    /// Like [`Self::find`], and else a removed app that has left data or secrets.
+    /// The same, if it is deployed or has left data or secrets.
     pub async fn find_keeper(&self, caller: &Caller, name: &str) -> Result<AppId, Problem> {
         let (id, keepers) = (self.find_or_name(caller, name)?, self.store.keepers().await?);
-        if keepers.iter().any(|(tenant, app)| AppId::new(tenant, app) == id) {
-            Ok(id)
-        } else {
-            self.find(caller, name)
+        if !keepers.iter().any(|(tenant, app)| AppId::new(tenant, app) == id) {
+            self.find(&Caller::tenant(&id.tenant)?, name)?;
         }
+        Ok(id)
     }
 
     /// For its secrets, backups and restores.

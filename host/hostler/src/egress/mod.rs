@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use hostler_client::{Balancer, Client, Origin};
 use hostler_core::data::Secrets;
 use hostler_core::{Cause, Failure, Handler, Reply, Request};
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, Method};
 
 pub(crate) use self::guard::{Guard, Networks};
 use crate::chain::{Cast, Chain};
@@ -119,6 +119,9 @@ fn sign(request: &mut Request, headers: &[(HeaderName, Field)], secrets: &Secret
         let value = match field {
             Field::Text(_) if request.headers().contains_key(header) => continue,
             Field::Text(value) => value.clone(),
+            Field::Secret { .. } if request.method() == Method::TRACE => {
+                return Err(Cause::Denied.because("the answer to a TRACE would repeat a secret"));
+            }
             Field::Secret { name, prefix } => {
                 let value = secrets
                     .load()

@@ -7,11 +7,13 @@ use hostler_client::{BalanceOptions, Endpoint, Options, Rule, Version};
 use http::{HeaderName, HeaderValue};
 use toml::Value;
 
-use super::{Layer, MAX_MANIFEST, names, parts, schema};
+use super::{Layer, names, parts, schema};
 use crate::problem::{Place, Text};
 use crate::{Files, Problem, builtin};
 
 const MAX_UPSTREAMS: usize = 256;
+const MAX_HEADERS: usize = 100;
+const MAX_CA: bytesize::ByteSize = bytesize::ByteSize::kib(256);
 /// Of one upstream, and in one `outbound` list.
 const MAX_ENTRIES: usize = 1000;
 
@@ -51,7 +53,7 @@ impl Upstream {
                 .problem(format!("cannot read {}: {why}", files.name(path)))
                 .remedy("name a PEM file, relative to this one")
         };
-        let pem = files.read(path, MAX_MANIFEST).map_err(|error| refuse(error.to_string()))?;
+        let pem = files.read(path, MAX_CA).map_err(|error| refuse(error.to_string()))?;
         let roots = rustls::pki_types::pem::PemObject::pem_slice_iter(
             pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem),
         )
@@ -135,6 +137,9 @@ fn upstream(text: &Arc<Text>, written: schema::Upstream) -> Result<Upstream, Pro
             problem.remedy(r#"write one line of text, or { secret = "NAME", prefix = "Bearer " }"#)
         })
     };
+    if let Some(extra) = written.headers.values().nth(MAX_HEADERS) {
+        return Err(text.at(extra.span()).problem(format!("an upstream may have {MAX_HEADERS} headers")));
+    }
     let mut options = Options::default();
     options.protocol = written.protocol;
     options.connect_timeout = written.connect_timeout.unwrap_or(options.connect_timeout);

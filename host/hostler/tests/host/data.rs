@@ -44,7 +44,7 @@ async fn keys_are_set_swapped_listed_deleted_and_expire() {
         assert_eq!(ask(&client, path, body).await, answer, "{path}");
     }
     assert!(ask(&client, "/add/k2", "").await.contains("number"));
-    assert!(ask(&client, &format!("/get/{}", "k".repeat(2000)), "").await.contains("key"));
+    assert!(ask(&client, &format!("/get/{}", "k".repeat(2000)), "").await.contains("TooLarge"));
     tokio::time::sleep(ms(1500)).await;
     assert_eq!([ask(&client, "/get/brief", "").await, ask(&client, "/keys/b", "").await], ["none", " false"]);
 }
@@ -61,7 +61,7 @@ async fn the_wasi_interfaces_reach_the_same_store_and_log() {
 #[tokio::test]
 async fn sixty_four_clients_lose_no_count() {
     let (host, client) = shop("").await;
-    let clients = join_all([(); 64].map(|()| host.target.connect(client.protocol, &client.host))).await;
+    let clients = join_all((0..64).map(|_| host.target.connect(client.protocol, &client.host))).await;
     let counts = join_all(clients.into_iter().map(async |client| {
         let (client, mut counts) = (client.unwrap(), Vec::new());
         for _ in 0..25 {
@@ -178,4 +178,17 @@ async fn a_tenant_at_its_quota_is_refused_more_and_can_still_read_and_delete() {
     assert!(ask(client, "/sql", "CREATE TABLE t AS SELECT zeroblob(1000000)").await.contains("Full"));
     assert!(ask(client, "/get/0", "").await == value);
     assert_eq!([ask(client, "/delete/0", "").await, ask(client, "/set/9", &value).await], ["true", "set"]);
+}
+
+#[tokio::test]
+async fn a_lost_state_database_stops_the_server_and_deletes_no_data() {
+    let (host, client) = shop("").await;
+    ask(&client, "/set/k", "mine").await;
+    let scratch = host.scratch.clone();
+    host.kill().await;
+    for name in ["hostler.db", "hostler.db-wal", "hostler.db-shm"] {
+        _ = std::fs::remove_file(scratch.path(".hostler/data").join(name));
+    }
+    scratch.refuses(&[&["serve"][..], &Host::FREE_PORTS].concat(), &["newer than the state database"]).await;
+    assert!(scratch.path(".hostler/data/apps/1/kv.db").exists());
 }

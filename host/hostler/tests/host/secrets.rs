@@ -49,4 +49,10 @@ async fn a_secret_reaches_its_guests_and_upstreams_and_never_shows() {
     assert_eq!(ask(&host.clients_of("shop.rival").await[0], "/secret/token", "").await, "none");
     host.run(&["secrets", "remove", "shop", "token"]).await;
     assert_eq!(ask(client, "/secret/token", "").await, "none");
+
+    // With its own app gone, the operator still does not mean the tenant's.
+    host.run(&["remove", "shop", "--purge"]).await;
+    host.scratch.refuses(&["remove", "shop", "--purge"], &["shop"]).await;
+    set(&host, "shop", "token", VALUE).await;
+    assert_eq!(ask(&host.clients_of("shop.rival").await[0], "/secret/token", "").await, "none");
 }

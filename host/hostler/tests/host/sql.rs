@@ -20,6 +20,11 @@ async fn parameters_stay_values_and_errors_say_what_is_wrong() {
         ask(&client, "/sql", "SELECT count(*), 1.5, NULL, x'07' FROM t").await,
         "[Integer(1), Real(1.5), Null, Blob([7])];"
     );
+    let bounded = "SELECT instr('héllo', 'l'), replace(1.0, '.', ','), trim('xax', 'x'), instr(NULL, 'a')";
+    assert_eq!(ask(&client, "/sql", bounded).await, r#"[Integer(3), Text("1,0"), Text("a"), Null];"#);
+    assert!(
+        ask(&client, "/sql", "SELECT instr(zeroblob(800000), zeroblob(400000))").await.contains("multiply")
+    );
     assert!(ask(&client, "/sql", "SELECT * FROM missing").await.contains("no such table: missing"));
 }
 
@@ -65,7 +70,7 @@ async fn transactions_that_read_and_then_write_take_turns() {
     let (_host, client) = shop("").await;
     ask(&client, "/script", "CREATE TABLE t (v); INSERT INTO t VALUES (0)").await;
     let answers = join_all(
-        [(); 64].map(|()| ask(&client, "/sql", "BEGIN\nSELECT v FROM t\nUPDATE t SET v = v + 1\nCOMMIT")),
+        (0..64).map(|_| ask(&client, "/sql", "BEGIN\nSELECT v FROM t\nUPDATE t SET v = v + 1\nCOMMIT")),
     )
     .await;
     assert!((0..64).all(|count| answers.contains(&format!("[Integer({count})];"))), "{answers:?}");

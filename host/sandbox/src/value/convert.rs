@@ -144,7 +144,8 @@ pub fn failure(error: wit::Error) -> Failure {
         wit::Error::Upstream(detail) => {
             return Cause::Upstream.because(format!("it returned an error: {detail}"));
         }
-        wit::Error::Conflict(detail) => return Cause::Conflict.because(detail),
+        // The client is shown a 409's detail, and this one names tables and columns.
+        wit::Error::Conflict(_) => (Cause::Conflict, "it returned the error `conflict`"),
         wit::Error::Full => (Cause::Full, "it returned the error `full`"),
         wit::Error::Closed => (Cause::Closed, "it returned the error `closed`"),
         wit::Error::TooLarge => (Cause::BodyTooLarge, "it returned the error `too-large`"),

@@ -67,7 +67,11 @@ where
     interface.func_wrap_async(name, move |mut store: StoreContextMut<State>, parameters: P| {
         Box::new(async move {
             let (mut done, mut room) = (Vec::new(), store.data().memory.limit);
-            for operation in plan(parameters) {
+            let operations = plan(parameters);
+            if operations.len() > PAGE as usize {
+                return Ok((Err(Error::Other(format!("a batch may have {PAGE} keys"))),));
+            }
+            for operation in operations {
                 match store.data_mut().apply(operation.clone()).await {
                     Ok(Outcome::Value(Some(value))) if value.len() > room => {
                         return Ok((Err(Error::Other("the values are over its limits.memory".into())),));

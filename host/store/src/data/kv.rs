@@ -2,7 +2,7 @@
 //! crowd of writers shares one wait for the disk. Recent values are read from memory.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use hostler_core::{Cause, Failure, within};
 use quick_cache::sync::Cache;
 use quick_cache::{Equivalent, Weighter};
 use rusqlite::{Connection, OptionalExtension, params};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::vault::{self, File, IDLE};
 use crate::{Error, Result, schema};
@@ -27,13 +27,21 @@ const MAX_KEY: usize = 1024;
 const MAX_VALUE: usize = 4 << 20;
 const MAX_PAGE: u32 = 1000;
 const BATCH: usize = 256;
+/// Of one app's values on their way to the disk, which outlive a call that is given up.
+const QUEUE_BYTES: usize = 4 * MAX_VALUE;
 /// For all apps together, and the largest value that goes into it.
 const CACHE_BYTES: u64 = 64 << 20;
 const MAX_CACHED: usize = 128 * 1024;
 
 /// A value, and when it expires, in milliseconds since 1970.
 type Entry = Option<(Bytes, Option<i64>)>;
-type Job = (Operation, oneshot::Sender<std::result::Result<Outcome, Failure>>);
+type Job = (Operation, Reply);
+
+/// It holds its operation's part of [`QUEUE_BYTES`].
+struct Reply {
+    to: oneshot::Sender<std::result::Result<Outcome, Failure>>,
+    _room: Option<OwnedSemaphorePermit>,
+}
 
 static CACHE: LazyLock<Cache<(u64, String), Entry, BySize>> =
     LazyLock::new(|| Cache::with_weighter(100_000, CACHE_BYTES, BySize));
@@ -65,12 +73,18 @@ pub struct Keys {
     number: u64,
     pub file: File,
     jobs: OnceLock<mpsc::Sender<Job>>,
+    room: Arc<Semaphore>,
 }
 
 impl Keys {
     pub fn new(file: File) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { number: NEXT.fetch_add(1, Relaxed), file, jobs: OnceLock::new() }
+        Self {
+            number: NEXT.fetch_add(1, Relaxed),
+            file,
+            jobs: OnceLock::new(),
+            room: Semaphore::new(QUEUE_BYTES).into(),
+        }
     }
 
     pub fn peek(&self, key: &str) -> Option<Option<Bytes>> {
@@ -93,8 +107,11 @@ impl Keys {
             tokio::spawn(serve(self.number, self.file.clone(), queue));
             jobs
         });
-        let (reply, outcome) = oneshot::channel();
-        _ = jobs.send((operation, reply)).await;
+        let old = if let Operation::Swap { old, .. } = &operation { old.as_ref() } else { None };
+        let bytes = value.into_iter().chain(old).map(Bytes::len).sum::<usize>().min(QUEUE_BYTES);
+        let ((to, outcome), room) =
+            (oneshot::channel(), self.room.clone().acquire_many_owned(bytes as u32).await);
+        _ = jobs.send((operation, Reply { to, _room: room.ok() })).await;
         outcome.await.unwrap_or_else(|_| Err(Cause::Crashed.because("the key-value store failed")))
     }
 }
@@ -147,7 +164,7 @@ fn work(number: u64, file: &File, connection: Option<Connection>, jobs: Vec<Job>
         Ok(connection) => connection,
         Err(error) => {
             let failure = Failure::from(error);
-            jobs.into_iter().for_each(|(_, reply)| drop(reply.send(Err(failure.clone()))));
+            jobs.into_iter().for_each(|(_, reply)| drop(reply.to.send(Err(failure.clone()))));
             return None;
         }
     };
@@ -158,7 +175,7 @@ fn work(number: u64, file: &File, connection: Option<Connection>, jobs: Vec<Job>
         Err(failure) if jobs.len() == 1 => vec![Err(failure)],
         Err(_) => jobs.chunks(1).map(|job| commit(job).map(|mut outcomes| outcomes.remove(0))).collect(),
     };
-    jobs.into_iter().zip(outcomes).for_each(|((_, reply), outcome)| drop(reply.send(outcome)));
+    jobs.into_iter().zip(outcomes).for_each(|((_, reply), outcome)| drop(reply.to.send(outcome)));
     Some(connection)
 }
 

@@ -4,6 +4,7 @@
 //! is still open to the old files can never touch the new ones.
 
 mod backup;
+mod costly;
 pub(crate) mod heap;
 mod kv;
 mod sql;
@@ -89,20 +90,28 @@ impl Store {
     }
 }
 
-/// Deletes the folders that are nobody's.
+/// Deletes the folders that this database once listed and no longer does.
 pub(crate) fn remove_orphans(db: &Connection, apps: &Path) -> Result<()> {
     let known: HashSet<i64> = db
         .prepare("SELECT id FROM folders")?
         .query_map([], |row| row.get(0))?
         .collect::<rusqlite::Result<_>>()?;
+    let last: i64 =
+        db.query_row("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'folders'", [], |row| {
+            row.get(0)
+        })?;
     for entry in apps.read_dir().into_iter().flatten().flatten() {
-        if entry
-            .file_name()
-            .to_str()
-            .and_then(|name| name.parse().ok())
-            .is_some_and(|id| !known.contains(&id))
-        {
-            std::fs::remove_dir_all(entry.path())?;
+        let (id, path) = (entry.file_name().to_str().and_then(|name| name.parse().ok()), entry.path());
+        match id.filter(|id| !known.contains(id)) {
+            Some(id) if id <= last => std::fs::remove_dir_all(path)?,
+            // Its number would be given out again, to another app.
+            Some(_) if std::fs::remove_dir(&path).is_err() => {
+                return Err(Error::Refused(format!(
+                    "{} has data that is newer than the state database; put the database back, or move that folder away",
+                    path.display()
+                )));
+            }
+            _ => {}
         }
     }
     Ok(())

@@ -18,7 +18,7 @@ use rusqlite::{Batch, Connection, params_from_iter};
 use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
 
 use super::vault::{self, File, IDLE};
-use super::{AppData, heap};
+use super::{AppData, costly, heap};
 use crate::{Error, Result};
 
 pub const FILE: &str = "sql.db";
@@ -79,6 +79,7 @@ impl Database {
         let (mut connection, is_guest) = (self.file.open()?, Arc::<AtomicBool>::default());
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
         LIMITS.into_iter().try_for_each(|(limit, value)| connection.set_limit(limit, value).map(drop))?;
+        costly::bound(&connection)?;
         let is_bound = is_guest.clone();
         connection.authorizer(Some(move |context: AuthContext| {
             if !is_bound.load(Relaxed) || authorise(context) {
@@ -125,7 +126,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.is_over.store(true, Relaxed);
         if let Some((hold, runtime)) = self.hold.take().zip(tokio::runtime::Handle::try_current().ok()) {
-            runtime.spawn_blocking(|| drop(hold));
+            runtime.spawn_blocking(|| hold.abandon());
         }
     }
 }
@@ -181,11 +182,19 @@ impl Sql for Session {
 }
 
 impl Hold {
+    /// Gives the budget back what an open transaction has taken.
+    fn abandon(self) -> Option<()> {
+        let connection = &self.guarded.as_ref()?.connection;
+        connection.execute_batch("ROLLBACK").ok()?;
+        self.database.file.measure(connection).ok()
+    }
+
     /// `None`, with nothing done, if it has to wait for its turn to write.
     fn run(&mut self, query: &Query, is_over: Arc<AtomicBool>) -> Result<Option<Rows>> {
         let Guarded { connection, is_guest } = match &mut self.guarded {
             Some(guarded) => guarded,
-            none => none.insert(self.database.connect()?),
+            // Opening reads the schema, which is as large as the guest has made it.
+            none => none.insert(heap::limited(query.memory, || self.database.connect())?),
         };
         let (file, deadline) = (&self.database.file, Instant::now() + query.time);
         if self.writer.is_some() {

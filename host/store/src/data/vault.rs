@@ -142,7 +142,11 @@ impl File {
     pub fn open(&self) -> Result<Connection> {
         let connection = Connection::open(&self.path)?;
         // This way a file shrinks when rows are deleted, so what counts against the budget is what the disk holds.
-        connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA temp_store = MEMORY;")?;
+        // Setting it is a write, which would wait for any open transaction, so only a new file gets it.
+        if self.path.metadata()?.len() == 0 {
+            connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
+        }
+        connection.execute_batch("PRAGMA temp_store = MEMORY")?;
         schema::make_durable(&connection)?;
         Ok(connection)
     }
