@@ -105,7 +105,7 @@ async fn calls_overlap_up_to_a_limit_and_time_out() {
     let (client, start) = (&host.clients().await[0], Instant::now());
     assert_eq!(client.get("/at-once/40?http://api/slow").await.text().await, "200".repeat(40));
     assert!(start.elapsed() < ms(10_000), "in turn they would take 20 s");
-    assert!(client.get("/at-once/65?http://api/slow").await.text().await.contains("64"));
+    assert!(client.get("/at-once/65?http://api/slow").await.text().await.contains("Unavailable"));
     assert!(client.get("/hurry?http://api/hang").await.text().await.contains("Timeout"));
 }
 
