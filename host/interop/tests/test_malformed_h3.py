@@ -14,7 +14,7 @@ ECHO = Request(BENCH, "/echo", "POST")
 
 # RFC 9114 §7.2.8 reserves this type so that peers can check that unknown frames are skipped.
 UNKNOWN_FRAME = 0x21
-HUGE = 8 * MIB
+HUGE = 16 * MIB  # half of it is well above what the allocator adds at a time
 
 
 @pytest.fixture

@@ -134,4 +134,5 @@ async fn guests_from_other_toolchains_run_as_bare_files() {
     let axum = host.target.connect(Protocol::Http2, "sdk-axum.localhost").await.unwrap();
     assert_eq!(axum.get("/items/7").await.text().await, "item 7");
     assert_eq!(axum.get("/items/x").await.status, 400);
+    assert_eq!(axum.try_socket("/room/ada", &[]).await.unwrap().ask("hi").await, "ada: hi");
 }
