@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
+use tokio::task::JoinSet;
 
 use super::socket::{Dialer, Socket, Wire};
 use super::{Load, Tally};
@@ -38,6 +39,7 @@ impl Crowd {
 
     /// Counts each delivery as a request. A wrong one ends the run.
     pub async fn run(&mut self, load: Load) -> Result<Tally> {
+        let _awake = stay_awake();
         let started = Instant::now();
         let deadline = started + load.duration;
         let requests = match &mut self.publisher {
@@ -50,6 +52,17 @@ impl Crowd {
         };
         Ok(Tally { requests, elapsed: started.elapsed(), ..Tally::default() })
     }
+}
+
+/// On loopback a server pays for waking a generator that sleeps, and only a server that is slower than it lets it sleep.
+fn stay_awake() -> JoinSet<()> {
+    let mut task = JoinSet::new();
+    task.spawn(async {
+        loop {
+            tokio::task::yield_now().await;
+        }
+    });
+    task
 }
 
 async fn echo(id: usize, socket: &mut Socket, deadline: Instant) -> Result<u64> {

@@ -55,6 +55,8 @@ impl Link {
 
     /// The connection goes back to `pool` once the exchange is whole, and is closed if it is given up.
     pub async fn send(mut self, request: Request, pool: Arc<Pool>) -> hyper::Result<Response> {
+        // The requests of one turn leave together, as the server's answers do.
+        tokio::task::yield_now().await;
         let is_upload = request.body().as_bytes().is_none();
         let mut response = pin!(self.sender.send_request(request));
         // An upload has to go on while its caller is writing it and not yet reading the answer.

@@ -40,22 +40,22 @@ struct Home {
 #[derive(Clone)]
 pub(crate) struct Sites {
     /// By exact name, and by a wildcard's `.suffix`.
-    hosts: Map<Arc<Home>>,
-    unclaimed: Arc<Home>,
+    hosts: Map<Home>,
+    unclaimed: Home,
     heirs: imbl::OrdMap<u64, Arc<Site>>,
     nobody: Handler,
 }
 
 impl Sites {
     pub fn new(nobody: Handler) -> Self {
-        Self { hosts: Map::default(), unclaimed: Arc::default(), heirs: imbl::OrdMap::new(), nobody }
+        Self { hosts: Map::default(), unclaimed: Home::default(), heirs: imbl::OrdMap::new(), nobody }
     }
 
     fn home(&mut self, claim: &Claim) -> &mut Home {
-        Arc::make_mut(match &claim.host {
+        match &claim.host {
             Some(host) => self.hosts.entry(host.trim_start_matches('*').into()).or_default(),
             None => &mut self.unclaimed,
-        })
+        }
     }
 
     /// The error is the app that is in the way. Apps on one host share an origin, so only the operator mixes tenants there.
@@ -97,7 +97,7 @@ impl Sites {
     }
 
     fn inherit(&mut self) {
-        Arc::make_mut(&mut self.unclaimed).root = self.heirs.get_min().map(|(_, site)| site.clone());
+        self.unclaimed.root = self.heirs.get_min().map(|(_, site)| site.clone());
     }
 
     /// Whether the app gets every host that nobody claims.

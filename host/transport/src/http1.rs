@@ -32,6 +32,8 @@ pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> 
         let request = request.map(|body| body.map_err(upload_failure));
         async move {
             let response = session.clone().respond(request, &mut { queue }).await;
+            // The answers of one turn leave together. Each write to a peer that has gone to sleep pays for waking it.
+            tokio::task::yield_now().await;
             response.map(|response| finish(response, is_old)).ok_or(Failure::from(Cause::Closed))
         }
     });
