@@ -1,5 +1,6 @@
 //! One app's topics. Every subscriber of a topic gets its messages in the same order.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -12,7 +13,8 @@ use crate::link::Link;
 #[derive(Default)]
 pub struct Topics(RwLock<HashMap<Arc<str>, Mutex<Subscribers>>>);
 
-type Subscribers = HashMap<u64, Arc<Link>>;
+/// The oldest connection first.
+type Subscribers = BTreeMap<u64, Arc<Link>>;
 
 impl Topics {
     pub fn add(&self, topic: Arc<str>, link: Arc<Link>) {
