@@ -1,7 +1,7 @@
 //! One connection, whatever its kind: its queue goes out, and its events go to its guest, one at a time.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -47,8 +47,6 @@ pub struct Session {
     /// Since the call began to wait.
     patience: Option<Pin<Box<Sleep>>>,
     next: Option<Event>,
-    /// A guest's answer is waiting for the end of the turn, to leave together with other connections'.
-    is_due: bool,
 }
 
 impl Drop for Session {
@@ -61,15 +59,7 @@ impl Session {
     pub fn new(link: Arc<Link>, mut origin: Origin) -> Self {
         // The request's own would keep its head, and with that the buffer that it was read into.
         origin.facts.exchange = origin.facts.exchange.sequel().into();
-        Self {
-            link,
-            origin,
-            expiry: None,
-            call: None,
-            patience: None,
-            next: Some(Event::Open),
-            is_due: false,
-        }
+        Self { link, origin, expiry: None, call: None, patience: None, next: Some(Event::Open) }
     }
 
     /// Those of the version that accepted it, or that it has moved to.
@@ -88,9 +78,6 @@ impl Session {
         cx: &mut Context<'_>,
         wire: &mut W,
     ) -> Poll<Result<std::convert::Infallible, Ending>> {
-        if std::mem::take(&mut self.is_due) {
-            _ = wire.poll_flush(cx)?;
-        }
         loop {
             if self.expiry.as_mut().is_some_and(|expiry| expiry.poll_unpin(cx).is_ready()) {
                 return Poll::Ready(Err(code::ending(code::POLICY, "its credentials have expired")));
@@ -100,7 +87,7 @@ impl Session {
                 self.call = self.next.take().and_then(|event| self.hear(event));
             }
             if let Some(Poll::Ready(outcome)) = self.call.as_mut().map(|call| call.poll_unpin(cx)) {
-                (self.call, self.patience, self.is_due) = (None, None, true);
+                (self.call, self.patience) = (None, None);
                 outcome.map_err(|failure| code::failed(&failure))?;
                 // The guest may have closed it, and what it has sent is no news.
                 self.link.wake_up()?;
@@ -117,9 +104,6 @@ impl Session {
                 // Answers to the messages that came together leave together.
                 ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
                 continue;
-            }
-            if self.is_due {
-                ready!(pin!(tokio::task::yield_now()).poll(cx));
             }
             _ = wire.poll_flush(cx)?;
             ready!(self.link.poll_news(cx, wire.buffered() + self.next.as_ref().map_or(0, size)));

@@ -60,7 +60,9 @@ impl Scheduler {
         let mut opened = Instant::now();
         loop {
             EARLIEST.set(u64::MAX);
-            // The worker polls its sockets, and runs whatever is ready.
+            // The worker polls its sockets, and runs whatever is ready. Twice, since a turn that only sends a busy tenant's
+            // answers would make it look idle.
+            yield_now().await;
             yield_now().await;
             let mut line = self.line.lock();
             let clocks = line.waiting.iter().map(|(clock, _)| clock.load(Relaxed));
