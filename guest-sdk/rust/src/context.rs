@@ -66,3 +66,22 @@ pub fn set(key: &str, value: &str) -> Result<(), Error> {
 pub fn expire_at(time: std::time::SystemTime) {
     host::expire_at(time.duration_since(std::time::UNIX_EPOCH).map_or(0, |since| since.as_secs()));
 }
+
+/// The claims of the token that a `bearer` or `introspect` layer has verified, as a JSON object.
+pub fn claims() -> Option<String> {
+    host::claims()
+}
+
+/// The text in the client's cookie, if a `session` layer has found its signature good.
+pub fn session() -> Option<String> {
+    host::session()
+}
+
+/// One line of up to 2,800 bytes, which the client can read and cannot change. Call it before the head goes out.
+pub fn set_session(text: &str) -> Result<(), Error> {
+    host::set_session(text)
+}
+
+pub fn clear_session() -> Result<(), Error> {
+    host::set_session("")
+}

@@ -14,6 +14,11 @@ pub(crate) fn unwrap(error: impl Into<BoxError>) -> Error {
     own.cloned().unwrap_or_else(|| Error::Other(error.to_string()))
 }
 
+#[cfg(any(feature = "json", feature = "forms"))]
+pub(crate) fn invalid(why: impl ToString) -> Error {
+    Error::Invalid(why.to_string())
+}
+
 /// What a handler or a middleware returns: a response, or a `Result` of one.
 ///
 /// An [`Error`] answers with the host's status for it, and any other error with 500. Its text goes to the log.

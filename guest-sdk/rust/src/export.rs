@@ -18,6 +18,7 @@ macro_rules! world {
                     "hostler:http/types@0.1.0": crate::bindings::hostler::http::types,
                     "hostler:http/context@0.1.0": crate::bindings::hostler::http::context,
                     "hostler:http/kv@0.1.0": crate::bindings::hostler::http::kv,
+                    "hostler:http/metrics@0.1.0": crate::bindings::hostler::http::metrics,
                     "hostler:http/outbound@0.1.0": crate::bindings::hostler::http::outbound,
                     "hostler:http/sql@0.1.0": crate::bindings::hostler::http::sql,
                     "hostler:http/realtime@0.1.0": crate::bindings::hostler::http::realtime,

@@ -39,7 +39,11 @@ pub mod context;
 mod error;
 #[doc(hidden)]
 pub mod export;
+pub mod extract;
 pub mod kv;
+pub mod metrics;
+#[cfg(feature = "forms")]
+pub mod multipart;
 mod next;
 pub mod outbound;
 #[cfg(all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics")))]

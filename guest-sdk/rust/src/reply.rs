@@ -1,4 +1,4 @@
-//! Replies that are more than a head and some bytes.
+//! The usual kinds of reply.
 //!
 //! ```
 //! use hostler_sdk::{ServerEvent, reply};
@@ -7,11 +7,40 @@
 //! assert_eq!(response.into_body().text().unwrap(), "id: 1\ndata: a\ndata: id: b\n\n");
 //! ```
 
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, IF_NONE_MATCH, IF_RANGE, LINK, RANGE};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, IF_NONE_MATCH, IF_RANGE, LINK, LOCATION, RANGE};
 use http::{HeaderMap, HeaderValue, Method};
 
 use crate::bindings::hostler::http::streaming;
 use crate::{Body, BoxError, Error, Response, Writer, wire};
+
+fn of_type(kind: &'static str, body: Body) -> Response {
+    let mut response = Response::new(body);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
+}
+
+pub fn text(text: impl Into<String>) -> Response {
+    of_type("text/plain; charset=utf-8", text.into().into())
+}
+
+/// Nothing is escaped.
+pub fn html(page: impl Into<String>) -> Response {
+    of_type("text/html; charset=utf-8", page.into().into())
+}
+
+#[cfg(feature = "json")]
+pub fn json(value: &impl serde::Serialize) -> Result<Response, Error> {
+    Ok(of_type("application/json", serde_json::to_vec(value).map_err(crate::error::unwrap)?.into()))
+}
+
+/// 303 See Other, which is what follows a form.
+pub fn redirect(location: &str) -> Result<Response, Error> {
+    http::Response::builder()
+        .status(303)
+        .header(LOCATION, location)
+        .body(Body::empty())
+        .map_err(crate::error::unwrap)
+}
 
 /// Server-sent events that the guest writes, with [`Writer::event`]. It holds an instance for as long as it lasts; for a
 /// stream that mostly waits, use [`socket::event_stream`](crate::socket::event_stream). The host adds keep-alives.
@@ -25,8 +54,7 @@ pub fn ndjson(write: impl FnOnce(&mut Writer) -> Result<(), BoxError> + Send + '
 }
 
 fn live(kind: &'static str, body: Body) -> Response {
-    let mut response = Response::new(body);
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    let mut response = of_type(kind, body);
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }

@@ -23,6 +23,8 @@ pub struct Context {
     pub secrets: BTreeMap<String, String>,
     pub settings: BTreeMap<String, String>,
     pub values: BTreeMap<String, String>,
+    pub claims: Option<String>,
+    pub session: Option<String>,
     /// In seconds since 1970.
     pub expiry: Option<u64>,
 }
@@ -101,6 +103,19 @@ pub(crate) mod host {
         CURRENT.with_borrow_mut(|it| {
             it.expiry = Some(it.expiry.map_or(seconds, |earlier| earlier.min(seconds)))
         });
+    }
+
+    pub fn claims() -> Option<String> {
+        CURRENT.with_borrow(|it| it.claims.clone())
+    }
+
+    pub fn session() -> Option<String> {
+        CURRENT.with_borrow(|it| it.session.clone())
+    }
+
+    pub fn set_session(text: &str) -> Result<(), Error> {
+        CURRENT.with_borrow_mut(|it| it.session = (!text.is_empty()).then(|| text.into()));
+        Ok(())
     }
 
     pub fn get(key: &str) -> Option<String> {

@@ -42,7 +42,10 @@ pub type Admit = dyn Fn(&Exchange) -> Result<BoxFuture<'static, ()>, Failure> + 
 /// Says who the client is, in the place of whatever it has said itself, and takes a small body whole if it has arrived,
 /// so that the request can be sent again. `prefix` is what has been taken off the path.
 pub fn prepare(request: &mut Request, prefix: &str) -> Proxied {
-    let exchange = Facts::of(request.extensions_mut()).exchange.clone();
+    let facts = Facts::of(request.extensions_mut());
+    let (exchange, client) = (facts.exchange.clone(), facts.client());
+    let address = matches!(client.peer, Peer::Ip(_)).then(|| client.address_field().clone());
+    let scheme = HeaderValue::from_static(if client.secure { "https" } else { "http" });
     let (host, headers) =
         (request.uri().authority().and_then(|host| host.as_str().parse().ok()), request.headers_mut());
     let is_claim = |name: &&HeaderName| {
@@ -51,9 +54,6 @@ pub fn prepare(request: &mut Request, prefix: &str) -> Proxied {
     while let Some(name) = headers.keys().find(is_claim).cloned() {
         headers.remove(name);
     }
-    let connection = &exchange.connection;
-    let address = matches!(connection.peer, Peer::Ip(_)).then(|| connection.address_field().clone());
-    let scheme = HeaderValue::from_static(if connection.secure { "https" } else { "http" });
     let prefix = (!prefix.is_empty()).then(|| prefix.parse().ok()).flatten();
     for (name, value) in [(FOR, address), (HOST, host), (PROTO, Some(scheme)), (PREFIX, prefix)] {
         value.map(|value| headers.try_append(name, value));

@@ -87,6 +87,22 @@ impl Body {
         moved
     }
 
+    /// Waits until all of it is at hand, and says whether it is. It is not if it has trailers, breaks, or is over `limit`.
+    pub async fn fill(&mut self, limit: usize) -> bool {
+        while let Some(rest) = self.rest.as_mut().filter(|_| self.ready.len() <= limit) {
+            match rest.frame().await.map(|frame| frame.map(Frame::into_data)) {
+                None => self.rest = None,
+                Some(Ok(Ok(data))) => self.append(data),
+                Some(end) => {
+                    self.rest =
+                        Some(last(end.map(|frame| frame.map_or_else(|trailers| trailers, Frame::data))));
+                    return false;
+                }
+            }
+        }
+        self.ready.len() <= limit
+    }
+
     /// Keeps `guard` until the body has ended or is dropped. One that is all at hand has ended already.
     pub fn keep(self, guard: impl Send + 'static) -> Self {
         if self.rest.is_none() {

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::log::{Kind, Log};
+use crate::metrics::Marks;
 use crate::{Capabilities, Charge, Connection, Failure, Upgrade};
 
 /// Interim responses to one request. Clients give up after a few.
@@ -23,6 +24,7 @@ pub struct Exchange {
     pub connection: Arc<Connection>,
     pub capabilities: Capabilities,
     id: OnceLock<String>,
+    pub marks: Marks,
     progress: AtomicU64,
     client_behind: AtomicBool,
     abandoned: AtomicBool,
@@ -45,6 +47,7 @@ struct Rare {
     /// A sequel shares it.
     expiry: Arc<Mutex<Option<SystemTime>>>,
     session: Option<Option<Charge>>,
+    trace: Option<u128>,
 }
 
 impl Exchange {
@@ -54,11 +57,12 @@ impl Exchange {
         upgrade: Option<Box<Upgrade>>,
     ) -> Self {
         let (id, progress, client_behind, abandoned, departure, upload_failure, writer) = Default::default();
-        let (informed, has_interim, interim_waker, rare) = Default::default();
+        let (marks, informed, has_interim, interim_waker, rare) = Default::default();
         Self {
             connection,
             capabilities,
             id,
+            marks,
             progress,
             client_behind,
             abandoned,
@@ -75,7 +79,7 @@ impl Exchange {
 
     /// One with the same connection and id that holds nothing of the request, for the events of a session.
     pub fn sequel(&self) -> Self {
-        let rare = Rare { expiry: self.rare().lock().expiry.clone(), ..Rare::default() };
+        let rare = Rare { trace: self.trace(), expiry: self.rare().lock().expiry.clone(), ..Rare::default() };
         Self {
             id: self.id().to_owned().into(),
             rare: Box::new(Mutex::new(rare)).into(),
@@ -140,7 +144,20 @@ impl Exchange {
     }
 
     pub fn id(&self) -> &str {
-        self.id.get_or_init(|| format!("{:016x}", fastrand::u64(..)))
+        self.id.get_or_init(|| hex::encode(fastrand::u64(..).to_be_bytes()))
+    }
+
+    /// Does nothing once the id has been read.
+    pub fn offer_id(&self, id: &str) {
+        self.id.get_or_init(|| id.into());
+    }
+
+    pub fn trace(&self) -> Option<u128> {
+        self.rare.get()?.lock().trace
+    }
+
+    pub(crate) fn set_trace(&self, id: u128) {
+        self.rare().lock().trace = Some(id);
     }
 
     /// A count that changes whenever body bytes move to or from the client.

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::HeaderValue;
 use parking_lot::Mutex;
 
-use crate::{Budget, Charge, Exchange};
+use crate::{Budget, Charge, Exchange, Identity, Session, trace};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -17,6 +17,14 @@ pub enum Protocol {
     Http1,
     Http2,
     Http3,
+}
+
+impl Protocol {
+    pub const ALL: [Self; 3] = [Self::Http1, Self::Http2, Self::Http3];
+
+    pub fn version(self) -> &'static str {
+        ["1.1", "2", "3"][self as usize]
+    }
 }
 
 /// What this request's connection can do. Code behind the transport asks this and not the protocol.
@@ -126,11 +134,22 @@ pub struct Facts {
     pub params: Vec<(Arc<str>, String)>,
     /// What layers have attached for the rest of the chain. Guests cannot write keys under `hostler.`.
     pub values: Vec<(String, String)>,
+    /// The client's connection to a trusted proxy, as that reports it.
+    pub forwarded: Option<Arc<Connection>>,
+    pub identity: Option<Arc<Identity>>,
+    pub session: Option<Arc<Session>>,
+    pub trace: Option<trace::Context>,
 }
 
 impl Facts {
     pub fn new(exchange: Arc<Exchange>) -> Self {
-        Self { exchange, mount: None, route: None, params: Vec::new(), values: Vec::new() }
+        let (mount, route, params, values, forwarded, identity, session, trace) = Default::default();
+        Self { exchange, mount, route, params, values, forwarded, identity, session, trace }
+    }
+
+    /// The client's own connection, which is not the exchange's if a trusted proxy is between.
+    pub fn client(&self) -> &Connection {
+        self.forwarded.as_ref().unwrap_or(&self.exchange.connection)
     }
 
     /// The facts among `extensions`. A request that came through no transport gets blank ones.

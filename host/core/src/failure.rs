@@ -12,6 +12,7 @@ use crate::{BoxError, Exchange, Response};
 #[non_exhaustive]
 pub enum Cause {
     Malformed,
+    Unauthenticated,
     Denied,
     NotFound,
     WrongMethod,
@@ -20,6 +21,7 @@ pub enum Cause {
     BodyTooLarge,
     UriTooLong,
     HeadersTooLarge,
+    RateLimited,
     /// The other end has gone.
     Closed,
     /// A trap, a memory limit, a panic or an invalid response.
@@ -44,6 +46,8 @@ impl Cause {
     pub fn status(self) -> StatusCode {
         match self {
             Self::Malformed | Self::Closed => StatusCode::BAD_REQUEST,
+            Self::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             Self::Denied => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,

@@ -31,6 +31,36 @@ pub fn has(headers: &HeaderMap, name: &HeaderName) -> bool {
     headers.keys().any(|key| key == name)
 }
 
+/// The members of a list field, over all its lines.
+pub fn members<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl DoubleEndedIterator<Item = &'a str> + use<'a> {
+    let members =
+        headers.get_all(name).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
+    members
+        .map(|member| str::from_utf8(member.trim_ascii()).unwrap_or("?"))
+        .filter(|member| !member.is_empty())
+}
+
+/// The values of the cookies with this name.
+pub fn cookies<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
+    let pairs = headers
+        .get_all(header::COOKIE)
+        .into_iter()
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    pairs.filter_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+}
+
+/// Adds to `Vary`, unless it is there.
+pub fn vary(headers: &mut HeaderMap, name: &'static str) {
+    let is_listed = has(headers, &header::VARY)
+        && members(headers, &header::VARY).any(|listed| listed == "*" || listed.eq_ignore_ascii_case(name));
+    if !is_listed {
+        _ = headers.try_append(header::VARY, header::HeaderValue::from_static(name));
+    }
+}
+
 /// Removes private fields, and those that `Connection` names.
 pub fn strip(headers: &mut HeaderMap) {
     if !headers.keys().any(is_private) {

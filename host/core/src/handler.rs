@@ -53,10 +53,35 @@ impl Handler {
     }
 }
 
+/// A tower layer from a function of the request and the rest of the chain. Every handler that it wraps shares its state.
+#[derive(Clone)]
+pub struct Around(Arc<Step>);
+
+type Step = dyn Fn(Request, &Handler) -> Reply + Send + Sync;
+
+impl Around {
+    pub fn new(step: impl Fn(Request, &Handler) -> Reply + Send + Sync + 'static) -> Self {
+        Self(Arc::new(step))
+    }
+}
+
+impl tower::Layer<Handler> for Around {
+    type Service = Handler;
+
+    fn layer(&self, next: Handler) -> Handler {
+        let step = self.0.clone();
+        Handler::from_fn(move |request| step(request, &next))
+    }
+}
+
 impl From<Failure> for Reply {
     fn from(failure: Failure) -> Self {
-        Box::pin(std::future::ready(failure.into_response()))
+        at_once(failure.into_response())
     }
+}
+
+pub fn at_once(response: Response) -> Reply {
+    Box::pin(std::future::ready(response))
 }
 
 /// Takes any body, because some tower layers wrap the request's in a type of their own.

@@ -27,6 +27,8 @@ pub enum Kind {
     Stderr,
     /// From `wasi:logging`. The text begins with its level.
     Log,
+    /// From the `access-log` layer.
+    Access,
     /// Something the host saw that is nobody's fault.
     Note,
     Fault,
@@ -37,7 +39,7 @@ impl fmt::Display for Kind {
         f.write_str(match self {
             Self::Stdout => "stdout: ",
             Self::Stderr => "stderr: ",
-            Self::Log | Self::Note | Self::Fault => "",
+            Self::Log | Self::Access | Self::Note | Self::Fault => "",
         })
     }
 }
@@ -51,6 +53,7 @@ pub struct Entry {
     pub kind: Kind,
     pub component: String,
     pub request: Option<String>,
+    pub trace: Option<String>,
     pub text: String,
 }
 
@@ -58,7 +61,9 @@ pub struct Entry {
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let request = self.request.as_deref().unwrap_or("-");
-        write!(f, "component={} request={request} {}{}", self.component, self.kind, Inert(&self.text))
+        write!(f, "component={} request={request} ", self.component)?;
+        self.trace.iter().try_for_each(|trace| write!(f, "trace={trace} "))?;
+        write!(f, "{}{}", self.kind, Inert(&self.text))
     }
 }
 
@@ -102,7 +107,7 @@ impl Log {
     }
 
     pub fn record(&self, kind: Kind, component: &str, exchange: Option<&Exchange>, text: &str) {
-        let is_guest = matches!(kind, Kind::Stdout | Kind::Stderr | Kind::Log);
+        let is_guest = matches!(kind, Kind::Stdout | Kind::Stderr | Kind::Log | Kind::Access);
         let cost = (component.len() + text.len().min(MAX_ENTRY) + OVERHEAD) as u64;
         if !self.volume.0.lock()[usize::from(is_guest)].spend(cost, Instant::now()) {
             self.dropped.fetch_add(1, Relaxed);
@@ -136,10 +141,24 @@ impl Log {
     fn write(&self, kind: Kind, component: &str, exchange: Option<&Exchange>, text: &str) {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let request = exchange.map(|exchange| exchange.id().into());
-        let entry = Entry { number: 0, time, kind, component: component.into(), request, text: text.into() };
-        match kind {
-            Kind::Fault => tracing::error!("app={} {entry}", self.app),
-            _ => tracing::info!("app={} {entry}", self.app),
+        let trace = exchange.and_then(Exchange::trace).map(|id| format!("{id:032x}"));
+        let entry =
+            Entry { number: 0, time, kind, component: component.into(), request, trace, text: text.into() };
+        macro_rules! emit {
+            ($level:ident) => {
+                tracing::$level!(
+                    app = %self.app,
+                    component = %component,
+                    request = %entry.request.as_deref().unwrap_or("-"),
+                    trace = entry.trace.as_deref().map(tracing::field::display),
+                    message = %format_args!("{kind}{}", Inert(text)),
+                )
+            };
+        }
+        if kind == Kind::Fault {
+            emit!(error)
+        } else {
+            emit!(info)
         }
         self.recent.send_modify(|recent| {
             recent.last += 1;

@@ -9,6 +9,8 @@ pub struct Usage {
     pub requests: AtomicU64,
     /// Answers with a 5xx, and response bodies that broke.
     pub errors: AtomicU64,
+    /// Calls that ended in a trap.
+    pub traps: AtomicU64,
     /// Time that its guests have run.
     pub cpu_nanos: AtomicU64,
     /// Bytes of its tenant's budget that its instances and their bodies hold.

@@ -10,10 +10,12 @@ use hostler_core::realtime::Listener;
 use hostler_sandbox::{App, Code, Guest, Placement, Sandbox, Tenant};
 use tower::Layer as _;
 
+use crate::builtin::{INBOUND_LAYERS, Kit};
 use crate::egress::Egress;
 use crate::manifest::{Component, Kind, Layer, Target};
 use crate::problem::list;
-use crate::{Files, Natives, Problem, builtin};
+use crate::stage::Stage;
+use crate::{Files, Natives, Problem};
 
 pub(crate) type Codes = BTreeMap<String, Arc<Code>>;
 
@@ -48,14 +50,15 @@ pub(crate) struct Chain {
 pub(crate) struct Cast<'a> {
     sandbox: &'a Sandbox,
     natives: &'a Natives,
+    kit: &'a Kit,
     components: &'a BTreeMap<String, Component>,
     guests: BTreeMap<String, Arc<Guest>>,
 }
 
 impl<'a> Cast<'a> {
     pub fn new(
-        sandbox: &'a Sandbox,
-        natives: &'a Natives,
+        Stage { sandbox, natives, .. }: &'a Stage,
+        kit: &'a Kit,
         app: App,
         components: &'a BTreeMap<String, Component>,
         codes: &Codes,
@@ -74,7 +77,7 @@ impl<'a> Cast<'a> {
             Ok((name.clone(), guest.map_err(|error| component.reuse_place.blame(name, error))?))
         };
         let guests = components.iter().zip(codes.values()).map(guest).collect::<Result<_, Problem>>()?;
-        Ok(Self { sandbox, natives, components, guests })
+        Ok(Self { sandbox, natives, kit, components, guests })
     }
 
     pub async fn warm(&self) -> Result<(), Problem> {
@@ -96,8 +99,8 @@ impl<'a> Cast<'a> {
                     slots: 0,
                 });
             }
-            Kind::Builtin => return Ok(Chain { handler: builtin::handler(target)?, slots: 0 }),
-            Kind::Component | Kind::Proxy => {}
+            Kind::Builtin => return Ok(Chain { handler: self.kit.handler(target)?, slots: 0 }),
+            _ => {}
         }
         let guest = self.guest(target)?;
         let handler = guest
@@ -116,8 +119,8 @@ impl<'a> Cast<'a> {
                         slots,
                     });
                 }
-                Kind::Builtin => return Ok(Chain { handler: builtin::layer(layer, handler)?, slots }),
-                Kind::Component | Kind::Proxy => {}
+                Kind::Builtin => return Ok(Chain { handler: self.kit.layer(layer, handler)?, slots }),
+                _ => {}
             }
             let guest = self.guest(layer)?;
             let wrap = guest.layer(Placement { settings: layer.settings.clone(), behind: slots });
@@ -150,10 +153,10 @@ impl<'a> Cast<'a> {
 fn native<'a, T>(all: &'a BTreeMap<String, T>, kind: &str, target: &Target) -> Result<&'a T, Problem> {
     let found = all.get(&target.name).ok_or_else(|| {
         let problem = target.place.problem(format!("no native {kind} is named {:?}", target.name));
-        let key = if kind == "layer" { "component" } else { "handler" };
+        let (key, own) = if kind == "layer" { ("component", INBOUND_LAYERS) } else { ("handler", &[][..]) };
         problem.remedy(format!(
             "this server has {}; for a wasm one write {key} = {:?}",
-            list(all.keys()),
+            list(all.keys().map(String::as_str).chain(own.iter().copied())),
             target.name
         ))
     })?;

@@ -6,6 +6,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use hostler_layers::telemetry::otlp::Telemetry;
 use hostler_sandbox::{CompileOptions, PoolOptions, Settings};
 use hostler_transport::{Address, Limits, Timeouts, TlsOptions};
 use serde::Deserialize;
@@ -29,6 +30,7 @@ pub struct Config {
     pub timeouts: Timeouts,
     pub pool: PoolOptions,
     pub compile: CompileOptions,
+    pub telemetry: Telemetry,
     /// Where the admin API also listens, over TLS and for holders of a token. By default, nowhere.
     pub admin: Option<Address>,
     /// Tenants' apps answer at `APP.TENANT.DOMAIN`. Default `localhost`.
@@ -60,6 +62,7 @@ impl Default for Config {
             timeouts,
             pool,
             compile,
+            telemetry: Telemetry::default(),
             admin,
             domain: "localhost".into(),
             tenants,
@@ -142,6 +145,7 @@ impl Config {
             ("state", self.state != running.state),
             ("workers", self.workers != running.workers),
             ("pool", self.pool != running.pool),
+            ("telemetry", self.telemetry != running.telemetry),
             ("compile", self.compile != running.compile),
         ];
         differences.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()

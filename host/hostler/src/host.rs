@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
+use hostler_core::metrics::Meter;
 use hostler_core::{Cause, Failure, Handler, Reply, Request, fields, path};
 use hostler_sandbox::Sandbox;
 use hostler_store::{Rights, Store};
@@ -18,6 +19,7 @@ use crate::manifest::Manifest;
 use crate::stage::{Shell, Stage};
 use crate::table::{Release, Table};
 use crate::tenants::{Account, DEFAULT, Estate, Ledger, Tenant};
+use crate::vitals::Vitals;
 use crate::{AppId, Config, Folder, Listening, Natives, Problem, Version};
 
 pub struct Host {
@@ -73,8 +75,10 @@ impl Host {
         let estate = Estate::default();
         estate.configure(&config);
         let ledger = Account::new(&estate, &sandbox).ledger("-".into(), None);
-        let stage = Stage { sandbox, natives, estate, ledger };
+        let vitals = Vitals::start(&sandbox, Meter::new([], &ledger.account.sandbox.memory), &config)?;
+        let stage = Stage { sandbox, natives, estate, ledger, vitals };
         let table = Arc::new(ArcSwap::from_pointee(Table::new(Shell::build(&stage, &mut config).await?)));
+        stage.vitals.table.get_or_init(|| Arc::downgrade(&table));
         let (listening, store, editing, ranks, tls) = Default::default();
         let host = Self { config, stage, table, listening, store, editing, ranks, tls };
         host.tenant(DEFAULT).await?;
@@ -178,6 +182,13 @@ impl Host {
                 Err(failure) => failure.into(),
             }
         })
+    }
+
+    /// Sends the spans and metrics that are waiting, for up to two seconds. Call it before the process ends.
+    pub async fn flush_telemetry(&self) {
+        if let Some(exporter) = self.stage.vitals.exporter.get() {
+            exporter.flush().await;
+        }
     }
 
     pub fn sandbox(&self) -> &Sandbox {

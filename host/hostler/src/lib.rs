@@ -33,6 +33,7 @@ mod stage;
 mod table;
 mod tenants;
 mod version;
+mod vitals;
 
 pub use bundle::Bundle;
 pub use config::Config;
@@ -47,3 +48,11 @@ pub use natives::Natives;
 pub use problem::Problem;
 pub use tenants::{AppId, Caller, Terms};
 pub use version::Version;
+
+/// 256 bits, in hex.
+fn random_secret() -> Result<String, Problem> {
+    let mut random = [0; 32];
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
+    provider.secure_random.fill(&mut random).map_err(|_| Problem::new("the system has no randomness"))?;
+    Ok(hostler_core::disk::digest(&random))
+}

@@ -30,6 +30,9 @@ impl Host {
                 .listeners
                 .bind(address, tls)
                 .map_err(|error| config.blame(&address.to_string(), error))?;
+            if let (Address::Ip(address), Some(_)) = (&real, tls) {
+                self.stage.vitals.https_port.get_or_init(|| address.port());
+            }
             bound.addresses.push(Listening { address: real, is_secure: tls.is_some() });
         }
         if bound.addresses.is_empty() {
@@ -91,6 +94,7 @@ impl Bound<'_> {
         let (table, config) = (self.host.table.clone(), &self.host.config);
         let handler = Handler::from_fn(move |request| table.load().sites.dispatch(request));
         let server = self.listeners.serve(handler, with_headroom(&config.limits), config.timeouts.clone());
+        self.host.stage.vitals.leaving.get_or_init(|| server.leaving());
         // Sockets and event streams never end by themselves, so a drain would always run to its limit.
         let (draining, table) = (server.draining(), self.host.table.clone());
         tokio::spawn(async move {

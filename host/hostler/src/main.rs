@@ -24,10 +24,9 @@ fn main() -> ExitCode {
         .buffered_lines_limit(8192)
         .finish(std::io::stderr());
     let filter = Targets::new().with_default(LevelFilter::ERROR).with_target("hostler", LevelFilter::INFO);
-    tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().with_target(false).with_writer(writer))
-        .with(filter)
-        .init();
+    let format = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
+    let format = if command.logs_json() { format.json().flatten_event(true).boxed() } else { format.boxed() };
+    tracing_subscriber::registry().with(format).with(filter).init();
 
     let outcome = command.run();
     drop(flush);

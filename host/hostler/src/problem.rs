@@ -129,8 +129,8 @@ impl From<hostler_store::Error> for Problem {
 }
 
 /// `"a", "b" and "c"`, or `none`.
-pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    match &names.into_iter().take(30).map(|name| format!("{name:?}")).collect::<Vec<_>>()[..] {
+pub(crate) fn list(names: impl IntoIterator<Item: AsRef<str>>) -> String {
+    match &names.into_iter().take(30).map(|name| format!("{:?}", name.as_ref())).collect::<Vec<_>>()[..] {
         [] => "none".into(),
         [only] => only.clone(),
         [most @ .., last] => format!("{} and {last}", most.join(", ")),

@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hostler_client::Client;
 use hostler_core::{Cause, Handler};
 use hostler_realtime::Venue;
 use hostler_sandbox::{App, Sandbox};
 use hostler_store::Rights;
 
+use crate::builtin::Kit;
 use crate::chain::{self, Cast, Chain, Codes};
 use crate::config::{Disk, ServerLayers};
 use crate::egress::{Egress, Guard};
 use crate::manifest::{Layer, names};
-use crate::tenants::door::door;
+use crate::tenants::door::Door;
 use crate::tenants::{Estate, Ledger};
+use crate::vitals::Vitals;
 use crate::{Config, Natives, Problem, Terms, router};
 
 pub(crate) struct Stage {
@@ -22,12 +25,14 @@ pub(crate) struct Stage {
     pub estate: Estate,
     /// The server's own, on the operator's account.
     pub ledger: Ledger,
+    pub vitals: Arc<Vitals>,
 }
 
 /// The part of the operator's file that a reload changes for every app.
 pub(crate) struct Shell {
     parts: ServerLayers,
     codes: Codes,
+    kit: Kit,
     pub domain: String,
     /// The terms that all tenants have.
     pub terms: toml::Table,
@@ -50,15 +55,21 @@ impl Shell {
         let codes =
             chain::compile(&stage.sandbox, &stage.ledger.account.sandbox, &parts.components, &Disk).await?;
         let nobody = router::refusal(Cause::NotFound);
-        let mut shell = Self { parts, codes, domain, terms: config.tenants.clone(), nobody };
+        let client = Client::new(Default::default(), Guard::new(stage, &stage.ledger.account, Rights::Local));
+        let kit = Kit::new(stage, &stage.ledger, client.handler(), None);
+        let mut shell = Self { parts, codes, kit, domain, terms: config.tenants.clone(), nobody };
         shell.cast(stage, &stage.ledger)?.warm().await?;
         shell.check(stage, &Terms::of("every tenant", &shell.terms, &toml::Table::new())?)?;
-        shell.nobody = door(
-            shell.wrap(stage, &stage.ledger, &[], shell.nothing())?,
-            stage.ledger.clone(),
-            Vec::new(),
-            Venue::new(&stage.ledger.hub, Default::default()),
-        );
+        shell.nobody = Door {
+            inner: shell.wrap(stage, &stage.ledger, &[], shell.nothing())?,
+            ledger: stage.ledger.clone(),
+            id: None,
+            health: Vec::new(),
+            venue: Venue::new(&stage.ledger.hub, Default::default()),
+            meters: [stage.vitals.meter.clone(), stage.vitals.meter.clone()],
+            tracer: stage.vitals.tracer(),
+        }
+        .into();
         Ok(shell)
     }
 
@@ -86,10 +97,13 @@ impl Shell {
     /// Each app gets its own instances, on its tenant's budget. They read the operator's `[config]` and write to the
     /// server's log, neither of which a tenant can see.
     fn cast<'a>(&'a self, stage: &'a Stage, ledger: &Ledger) -> Result<Cast<'a>, Problem> {
-        let app = App { log: stage.ledger.log.clone(), ..ledger.app(self.parts.config.clone(), true) };
+        let app = App {
+            log: stage.ledger.log.clone(),
+            ..ledger.app(self.parts.config.clone(), true, &stage.vitals.meter)
+        };
         Cast::new(
-            &stage.sandbox,
-            &stage.natives,
+            stage,
+            &self.kit,
             app,
             &self.parts.components,
             &self.codes,

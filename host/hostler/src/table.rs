@@ -9,10 +9,9 @@ use http::StatusCode;
 use imbl::OrdMap;
 
 use crate::chain::Chain;
-use crate::manifest::Kind;
 use crate::sites::{Claim, Site, Sites};
 use crate::stage::{Shell, Stage};
-use crate::tenants::door::door;
+use crate::tenants::door::Door;
 use crate::tenants::{Account, DEFAULT, Tenant};
 use crate::{AppId, Problem, Terms, Version, builtin, router};
 
@@ -29,6 +28,10 @@ pub(crate) struct Release {
 impl Release {
     pub fn new(live: Arc<Version>, rank: u64) -> Self {
         Self { chain: live.chain.clone(), live, canary: None, rank }
+    }
+
+    pub fn versions(&self) -> impl Iterator<Item = &Arc<Version>> {
+        [&self.live].into_iter().chain(&self.canary)
     }
 }
 
@@ -100,26 +103,25 @@ impl Table {
             );
         }
         let suspension = release
-            .canary
-            .iter()
-            .chain([live])
+            .versions()
             .filter(|version| !version.is_trusted)
             .find_map(|version| terms.permit(&version.manifest, &version.shapes).err());
         let chain = match suspension {
             Some(_) => Chain { handler: router::refusal(Cause::Denied), slots: 0 },
             None => release.chain.clone(),
         };
-        let health = manifest
-            .routes
-            .iter()
-            .filter(|route| route.target.kind == Kind::Builtin && route.target.name == builtin::HEALTH);
+        let health = manifest.routes.iter().filter(|route| route.target.is_builtin(builtin::HEALTH));
         let health = health.take(builtin::MAX_HEALTH_ROUTES).map(|route| route.path.clone()).collect();
-        let handler = door(
-            self.shell.wrap(stage, &live.ledger, &terms.layers, chain)?,
-            live.ledger.clone(),
+        let handler = Door {
+            inner: self.shell.wrap(stage, &live.ledger, &terms.layers, chain)?,
+            ledger: live.ledger.clone(),
+            id: Some(id.clone()),
             health,
-            live.venue.clone(),
-        );
+            venue: live.venue.clone(),
+            meters: [live, release.canary.as_ref().unwrap_or(live)].map(|version| version.meter.clone()),
+            tracer: stage.vitals.tracer(),
+        }
+        .into();
         let site =
             Arc::new(Site { id: id.clone(), is_trusted: live.is_trusted, rank: release.rank, handler });
 
@@ -179,9 +181,7 @@ impl Table {
                 .get(&id)
                 .filter(|app| app.suspension.is_none() && Arc::ptr_eq(&app.release.live.ledger.hub, &hub))
             {
-                Some(app) => hub.serve(
-                    [&app.release.live].into_iter().chain(&app.release.canary).map(|version| &version.venue),
-                ),
+                Some(app) => hub.serve(app.release.versions().map(|version| &version.venue)),
                 None => hub.close("the app has been removed"),
             }
         }

@@ -1,19 +1,22 @@
 //! One version of an app: its manifest, built into an immutable stack.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use hostler_core::metrics::Meter;
 use hostler_core::{Charge, Handler};
+use hostler_layers::files::Files as Assets;
 use hostler_realtime::Venue;
 use hostler_sandbox::{App, Shape};
 use hostler_store::Rights;
 
+use crate::builtin::{self, Kit, Own};
 use crate::chain::{self, Cast, Chain};
 use crate::egress::{Egress, Guard};
 use crate::manifest::{Kind, Manifest, Target};
 use crate::router::Router;
 use crate::stage::Stage;
-use crate::tenants::Ledger;
+use crate::tenants::{Account, Ledger};
 use crate::{Files, Problem, Terms};
 
 pub struct Version {
@@ -26,6 +29,9 @@ pub struct Version {
     /// Without the server's layers, which can change while the version stays.
     pub(crate) chain: Chain,
     pub(crate) venue: Arc<Venue>,
+    pub(crate) meter: Arc<Meter>,
+    /// Once it is stored.
+    pub(crate) number: OnceLock<u32>,
     _memory: Charge,
 }
 
@@ -41,12 +47,7 @@ impl Version {
         manifest: Manifest,
         files: &dyn Files,
     ) -> Result<Arc<Self>, Problem> {
-        let (mut assets, mut bytes) = (hostler_layers::files::Files::default(), manifest.footprint());
-        for (path, content) in manifest.read_files(files)? {
-            bytes += (content.len() + path.len() + 512) as u64;
-            assets.add(&path, &files.digest(&path, &content), content);
-        }
-        let memory = ledger.account.charge(bytes)?;
+        let (assets, folders, memory) = read_assets(&manifest, files, &ledger.account)?;
         let codes =
             chain::compile(&stage.sandbox, &ledger.account.sandbox, &manifest.components, files).await?;
         let shapes = codes.iter().map(|(name, code)| (name.clone(), code.shape.clone())).collect();
@@ -57,15 +58,21 @@ impl Version {
         if let Some(data) = &ledger.data {
             data.load_secrets().await?;
         }
+        builtin::make_session_keys(&manifest, ledger).await?;
+        let paths = manifest.routes.iter().map(|route| route.path.clone());
+        let meter = Arc::new(Meter::new(paths, &ledger.account.sandbox.memory));
         let venue = Venue::new(&ledger.hub, manifest.sockets.clone());
         let app = App {
             venue: Some(venue.clone()),
             files: Some(Arc::new(move |path, request| assets.reply(path, request))),
             data: ledger.data.clone().map(|data| data as _),
-            ..ledger.app(manifest.config.clone(), is_trusted)
+            ..ledger.app(manifest.config.clone(), is_trusted, &meter)
         };
         let egress = Egress::new(Guard::new(stage, &ledger.account, rights), &manifest.upstreams);
-        let cast = Cast::new(&stage.sandbox, &stage.natives, app, &manifest.components, &codes, &egress)?;
+        let routes = Arc::<OnceLock<_>>::default();
+        let own = Own { id: manifest.id(), is_trusted, folders, router: routes.clone() };
+        let kit = Kit::new(stage, ledger, egress.direct.clone(), Some(own));
+        let cast = Cast::new(stage, &kit, app, &manifest.components, &codes, &egress)?;
         egress.build(&cast, files, &ledger.secrets)?;
 
         let mut slots = 0;
@@ -80,10 +87,13 @@ impl Version {
         for route in &manifest.routes {
             let target = match route.target.kind {
                 Kind::Proxy => egress.proxy(&route.target, &venue, &ledger.log)?,
+                Kind::Static => Chain { handler: kit.folder(route)?, slots: 0 },
                 _ => cast.handler(&route.target)?,
             };
-            router.add(route, &counted(cast.wrap(&route.layers, target)?))?;
+            router.add(route, meter.number(&route.path), &counted(cast.wrap(&route.layers, target)?))?;
         }
+        let router = Arc::new(router);
+        routes.get_or_init(|| Arc::downgrade(&router));
         let routed = Chain { handler: Handler::from_fn(move |request| router.route(request)), slots };
         let chain = cast.wrap(&manifest.layers, routed)?;
         cast.warm().await?;
@@ -96,7 +106,37 @@ impl Version {
             ledger: ledger.clone(),
             chain,
             venue,
+            meter,
+            number: OnceLock::new(),
             _memory: memory,
         }))
     }
+}
+
+type Folders = BTreeMap<String, Arc<Assets>>;
+
+/// The files that guests may reply with, and apart from them each `static` folder's, which a layer may be guarding.
+fn read_assets(
+    manifest: &Manifest,
+    files: &dyn Files,
+    account: &Account,
+) -> Result<(Assets, Folders, Charge), Problem> {
+    let (mut all, mut bytes) = (BTreeMap::new(), manifest.footprint());
+    for (path, content) in manifest.read_files(files)? {
+        bytes += content.len() as u64;
+        all.insert(path.clone(), (files.digest(&path, &content), content));
+    }
+    let below = |folder: &String| {
+        all.get_key_value(folder).into_iter().chain(all.range(format!("{folder}/")..format!("{folder}0")))
+    };
+    let entries = manifest.files.keys().chain(manifest.folders().into_keys()).flat_map(below);
+    let memory = account.charge(bytes + entries.map(|(path, _)| path.len() as u64 + 512).sum::<u64>())?;
+    let entry = |(path, (digest, content)): (&String, &(String, bytes::Bytes))| {
+        (path.clone(), digest.clone(), content.clone())
+    };
+    let folders = manifest
+        .folders()
+        .into_keys()
+        .map(|folder| (folder.clone(), Arc::new(below(folder).map(entry).collect())));
+    Ok((manifest.files.keys().flat_map(below).map(entry).collect(), folders.collect(), memory))
 }

@@ -1,75 +1,114 @@
-//! Replies with a file: its type, its tag, and the range that was asked for (RFC 9110 §13 and §14).
+//! Replies with a file: its type, its tag, the coding and the range that were asked for (RFC 9110 §13 and §14).
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use headers::{AcceptRanges, ContentRange, ETag, HeaderMapExt, IfNoneMatch, IfRange};
-use hostler_core::{Cause, Failure, Response};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, IF_RANGE, RANGE};
+use foldhash::HashMap;
+use hostler_core::{Cause, Failure, Response, fields};
+use http::header::{
+    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_RANGE, RANGE,
+};
 use http::{HeaderMap, HeaderValue, StatusCode};
+
+use crate::coding::Coding;
+
+/// A deploy can change a file under its name, so by default a cache has to ask each time.
+pub(crate) const REVALIDATE: HeaderValue = HeaderValue::from_static("no-cache");
+/// The smallest first.
+const VARIANTS: [(Coding, &str); 3] = [(Coding::Br, ".br"), (Coding::Zstd, ".zst"), (Coding::Gzip, ".gz")];
 
 /// A fixed set of files. A path is only ever a key, so none leads anywhere else.
 #[derive(Default)]
 pub struct Files(HashMap<String, File>);
 
-struct File {
-    content: Bytes,
+pub(crate) struct File {
     kind: HeaderValue,
-    tag: Option<ETag>,
+    plain: Content,
+    variants: Vec<(Coding, Content)>,
+}
+
+#[derive(Clone)]
+struct Content {
+    bytes: Bytes,
+    tag: Option<HeaderValue>,
+}
+
+/// From each file's path, a digest that changes whenever its content does, and its content.
+impl FromIterator<(String, String, Bytes)> for Files {
+    fn from_iter<I: IntoIterator<Item = (String, String, Bytes)>>(files: I) -> Self {
+        let content =
+            |(path, digest, bytes)| (path, Content { bytes, tag: format!("\"{digest:.32}\"").parse().ok() });
+        let contents: HashMap<String, Content> = files.into_iter().map(content).collect();
+        let file = |(path, plain): (&String, &Content)| {
+            let kind = mime_guess::from_path(path).first_or_octet_stream();
+            let charset = if kind.type_() == mime_guess::mime::TEXT { "; charset=utf-8" } else { "" };
+            let kind = format!("{kind}{charset}")
+                .try_into()
+                .unwrap_or(HeaderValue::from_static("application/octet-stream"));
+            let variant =
+                |(coding, ending)| Some((coding, contents.get(&format!("{path}{ending}"))?.clone()));
+            (
+                path.clone(),
+                File {
+                    kind,
+                    plain: plain.clone(),
+                    variants: VARIANTS.into_iter().filter_map(variant).collect(),
+                },
+            )
+        };
+        Self(contents.iter().map(file).collect())
+    }
 }
 
 impl Files {
-    /// `digest` changes whenever the content does.
-    pub fn add(&mut self, path: &str, digest: &str, content: Bytes) {
-        let kind = mime_guess::from_path(path).first_or_octet_stream();
-        let charset = if kind.type_() == mime_guess::mime::TEXT { "; charset=utf-8" } else { "" };
-        let kind = format!("{kind}{charset}")
-            .try_into()
-            .unwrap_or(HeaderValue::from_static("application/octet-stream"));
-        self.0.insert(path.into(), File { content, kind, tag: format!("\"{digest:.32}\"").parse().ok() });
+    pub(crate) fn get(&self, path: &str) -> Option<&File> {
+        self.0.get(path)
     }
 
     pub fn reply(&self, path: &str, request: &HeaderMap) -> Response {
-        self.0
-            .get(path)
-            .map_or_else(|| Failure::from(Cause::NotFound).into_response(), |file| file.reply(request))
+        self.get(path).map_or_else(
+            || Failure::from(Cause::NotFound).into_response(),
+            |file| file.reply(request, REVALIDATE),
+        )
     }
 }
 
 impl File {
-    fn reply(&self, request: &HeaderMap) -> Response {
-        let (mut headers, size) = (HeaderMap::new(), self.content.len());
-        self.tag.iter().for_each(|tag| headers.typed_insert(tag.clone()));
-        // A deploy can change the file under its name, so a cache has to ask each time.
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-        headers.typed_insert(AcceptRanges::bytes());
-        let is_known = request
-            .typed_get::<IfNoneMatch>()
-            .zip(self.tag.as_ref())
-            .is_some_and(|(known, tag)| !known.precondition_passes(tag));
-        let is_same = !request.contains_key(IF_RANGE)
-            || request
-                .typed_get::<IfRange>()
-                .is_some_and(|version| !version.is_modified(self.tag.as_ref(), None));
-        let wanted =
-            request.get(RANGE).filter(|_| is_same).and_then(|value| range(value.to_str().ok()?, size));
-        let (status, part) = match wanted {
-            _ if is_known => (StatusCode::NOT_MODIFIED, None),
-            None => (StatusCode::OK, Some(0..size)),
-            Some(part) if part.is_empty() => {
-                headers.typed_insert(ContentRange::unsatisfied_bytes(size as u64));
-                (StatusCode::RANGE_NOT_SATISFIABLE, None)
-            }
-            Some(part) => {
-                ContentRange::bytes(part.start as u64..part.end as u64, size as u64)
-                    .into_iter()
-                    .for_each(|range| headers.typed_insert(range));
-                (StatusCode::PARTIAL_CONTENT, Some(part))
-            }
+    pub fn reply(&self, request: &HeaderMap, cache: HeaderValue) -> Response {
+        let (mut headers, mut content, mut coding) = (HeaderMap::with_capacity(6), &self.plain, None);
+        if !self.variants.is_empty() {
+            fields::vary(&mut headers, "Accept-Encoding");
+            coding = Coding::choose(request, self.variants.iter().map(|(coding, _)| *coding));
+            content = self
+                .variants
+                .iter()
+                .find(|(own, _)| Some(*own) == coding)
+                .map_or(content, |(_, variant)| variant);
+        }
+        let (size, tag) = (content.bytes.len(), content.tag.as_ref());
+        headers.extend(tag.map(|tag| (ETAG, tag.clone())));
+        headers.insert(CACHE_CONTROL, cache);
+        headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+        let is_same = |_: &&HeaderValue| request.get(IF_RANGE).is_none_or(|version| Some(version) == tag);
+        let wanted = request.get(RANGE).filter(is_same).and_then(|value| range(value.to_str().ok()?, size));
+        let (status, part, extent) = match (crate::etag::verdict(request, tag, None), wanted) {
+            (Some(status), _) => (status, None, None),
+            (_, None) => (StatusCode::OK, Some(0..size), None),
+            (_, Some(part)) if part.is_empty() => (StatusCode::RANGE_NOT_SATISFIABLE, None, Some("*".into())),
+            (_, Some(part)) => (
+                StatusCode::PARTIAL_CONTENT,
+                Some(part.clone()),
+                Some(format!("{}-{}", part.start, part.end - 1)),
+            ),
         };
-        headers.extend(part.as_ref().map(|_| (CONTENT_TYPE, self.kind.clone())));
-        let mut response = Response::new(self.content.slice(part.unwrap_or_default()).into());
+        headers.extend(
+            extent.and_then(|extent| Some((CONTENT_RANGE, format!("bytes {extent}/{size}").parse().ok()?))),
+        );
+        if part.is_some() {
+            headers.insert(CONTENT_TYPE, self.kind.clone());
+            headers.extend(coding.map(|coding| (CONTENT_ENCODING, coding.field())));
+        }
+        let mut response = Response::new(content.bytes.slice(part.unwrap_or_default()).into());
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         response
     }

@@ -17,5 +17,5 @@ mod websocket;
 mod webtransport;
 
 pub use hub::Hub;
-pub use options::{OnDeploy, Options, Origins};
+pub use options::{OnDeploy, Options};
 pub use venue::Venue;

@@ -10,7 +10,10 @@ use std::task::{Context, Poll};
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use hostler_core::log::Kind;
-use hostler_core::{Cause, Exchange, Facts, Failure, Period, Reply, Request, Response, fields, within};
+use hostler_core::trace::{self, Span};
+use hostler_core::{
+    Cause, Exchange, Facts, Failure, Period, Reply, Request, Response, Session, fields, within,
+};
 use http::Method;
 use parking_lot::Mutex;
 
@@ -32,27 +35,41 @@ pub type Outcome = Result<Option<Response>, Failure>;
 pub struct Call {
     pub site: Arc<Site>,
     pub exchange: Arc<Exchange>,
+    /// For `wasi:http`, where a response and an outbound request come with no extensions.
+    session: Option<Arc<Session>>,
+    pub trace: Option<trace::Context>,
     is_head: bool,
     has_answered: AtomicBool,
     head: Mutex<Option<Box<Response>>>,
 }
 
 pub fn start(site: Arc<Site>, mut request: Request) -> Reply {
-    let exchange = Facts::of(request.extensions_mut()).exchange.clone();
     let is_head = request.method() == Method::HEAD;
-    let call = Arc::new(Call { site, exchange, is_head, has_answered: false.into(), head: Mutex::new(None) });
-    Box::pin(Inline { running: Some(Box::pin(run(call.clone(), request))), call })
+    let facts = Facts::of(request.extensions_mut());
+    let mut span = Span::begin(facts, trace::Role::Internal);
+    if let Some(span) = &mut span {
+        span.extend_name(if site.next.is_some() { "middleware" } else { "handler" });
+        span.extend_name(&site.guest.name);
+    }
+    let (exchange, session, trace) = (facts.exchange.clone(), facts.session.clone(), facts.trace.clone());
+    let (has_answered, head) = Default::default();
+    let call = Arc::new(Call { site, exchange, session, trace, is_head, has_answered, head });
+    Box::pin(Inline { running: Some(Box::pin(run(call.clone(), request, span))), call })
 }
 
 impl Call {
     /// For an event, which has no response.
     pub fn for_event(site: Arc<Site>, exchange: Arc<Exchange>) -> Arc<Self> {
-        Arc::new(Self { site, exchange, is_head: false, has_answered: true.into(), head: Mutex::new(None) })
+        let (session, trace, is_head, head) = Default::default();
+        Arc::new(Self { site, exchange, session, trace, is_head, has_answered: true.into(), head })
     }
 
     /// Releases the head while the guest goes on writing the body.
-    pub fn send_head(&self, response: Response) -> Result<(), Failure> {
+    pub fn send_head(&self, mut response: Response) -> Result<(), Failure> {
         self.check(&response)?;
+        if let Some(wasi::message::SetSession(text)) = response.extensions_mut().remove() {
+            Session::set(self.session.as_deref(), text)?;
+        }
         self.exchange.report_to(&self.site.guest.app.log, &self.site.guest.name);
         *self.head.lock() = Some(Box::new(response));
         Ok(())
@@ -100,7 +117,7 @@ impl Drop for Unfinished<'_> {
     }
 }
 
-async fn run(call: Arc<Call>, mut request: Request) -> Outcome {
+async fn run(call: Arc<Call>, mut request: Request, mut span: Option<Span>) -> Outcome {
     let unfinished = Unfinished(&call);
     let mut outcome = match admission::admit(&call.site, request.extensions_mut()).await {
         Ok(_seat) => metered(&call.site.guest, &call.exchange, pin!(invoke(&call, &mut request))).await,
@@ -109,6 +126,7 @@ async fn run(call: Arc<Call>, mut request: Request) -> Outcome {
     std::mem::forget(unfinished);
     if let Err(failure) = &mut outcome {
         call.report(failure);
+        span.iter_mut().for_each(Span::fail);
         // What a guest says of its own error is for the log.
         failure.detail = "".into();
     } else if call.exchange.is_abandoned() {

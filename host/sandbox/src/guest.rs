@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hostler_core::data::Data;
 use hostler_core::log::Log;
+use hostler_core::metrics::Meter;
 use hostler_core::realtime::{Listener, Venue};
 use hostler_core::{Cause, Exchange, Failure, Handler, Response, Usage, within};
 use parking_lot::Mutex;
@@ -21,6 +22,7 @@ pub struct App {
     pub tenant: Arc<Tenant>,
     pub log: Arc<Log>,
     pub usage: Arc<Usage>,
+    pub meter: Arc<Meter>,
     pub config: Settings,
     /// The operator deployed it, so the tenant's ceilings do not apply.
     pub is_trusted: bool,

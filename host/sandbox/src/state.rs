@@ -63,7 +63,7 @@ impl State {
             wasi: None,
             env: guest.options.env.clone(),
             http,
-            hooks: wasi::Hooks { outbound: Outbound::of(guest).into(), exchange: None },
+            hooks: wasi::Hooks { outbound: Outbound::of(guest).into(), call: None },
         };
 
         let mut store = Store::new(engine, state);
@@ -122,7 +122,7 @@ impl State {
     }
 
     pub fn end(&mut self) {
-        (self.current, self.hooks.exchange) = (None, None);
+        (self.current, self.hooks.call) = (None, None);
         self.wasi.iter().for_each(|wasi| wasi.1.attend(None));
         // The abort reaches the reader only once the body's stream is dropped too, which takes dropping the store.
         self.is_spoilt |= wasi::p2::abort_unfinished(&mut self.table);
@@ -134,6 +134,7 @@ impl State {
 
     /// The causes first and the backtrace last, since a log entry may be cut.
     pub fn blame(&self, trap: &wasmtime::Error) -> Failure {
+        self.app().usage.traps.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let backtrace = trap.downcast_ref::<WasmBacktrace>().map(ToString::to_string);
         let mut causes: Vec<String> =
             trap.chain().map(ToString::to_string).filter(|cause| Some(cause) != backtrace.as_ref()).collect();
@@ -173,8 +174,8 @@ impl WasiView for State {
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         self.count_wasi_call();
-        if self.hooks.exchange.is_none() {
-            self.hooks.exchange = self.current.as_ref().map(|current| current.call.exchange.clone());
+        if self.hooks.call.is_none() {
+            self.hooks.call = self.current.as_ref().map(|current| current.call.clone());
         }
         WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.hooks }
     }

@@ -42,6 +42,15 @@ impl AppData {
         .await
     }
 
+    /// Leaves one that exists as it is.
+    pub async fn offer_secret(self: &Arc<Self>, name: String, value: String) -> Result<()> {
+        let insert = "INSERT OR IGNORE INTO secrets VALUES (?, ?, ?, ?)";
+        self.change_secrets(move |db, data| {
+            Ok(db.execute(insert, [&data.tenant, &data.app, &name, &value]).map(drop)?)
+        })
+        .await
+    }
+
     /// False if there is none of that name.
     pub async fn remove_secret(self: &Arc<Self>, name: String) -> Result<bool> {
         let delete = "DELETE FROM secrets WHERE tenant = ? AND app = ? AND name = ?";

@@ -60,6 +60,8 @@ pub struct Timeouts {
     pub idle: Period,
     /// A body that the client neither sends nor reads. Default 60 s; then 408, or the stream is aborted.
     pub stall: Period,
+    /// How long a shutdown goes on serving, unready, before it drains, so that a load balancer can notice. Default none.
+    pub notice: Option<Period>,
     /// How long a shutdown waits for requests in flight. Default 30 s.
     pub drain: Period,
 }
@@ -71,6 +73,7 @@ impl Default for Timeouts {
             headers: Period::seconds(10),
             idle: Period::seconds(75),
             stall: Period::seconds(60),
+            notice: None,
             drain: Period::seconds(30),
         }
     }

@@ -60,6 +60,7 @@ impl Listeners {
             rules: ArcSwap::from_pointee(Rules { limits, timeouts }),
             requests: AtomicU32::new(0),
             tasks: TaskTracker::new(),
+            leaving: Arc::default(),
             draining: AtomicBool::new(false),
             drain: Notify::new(),
             listeners: self.bound.iter().map(|bound| 1 + usize::from(bound.quic.is_some())).sum(),
@@ -100,10 +101,19 @@ impl Server {
         async move { shared.draining().await }
     }
 
-    /// Stops accepting, closes idle connections, and waits for requests in flight.
+    /// True from the start of a shutdown, its notice included.
+    pub fn leaving(&self) -> Arc<AtomicBool> {
+        self.0.leaving.clone()
+    }
+
+    /// Gives notice, stops accepting, closes idle connections, and waits for requests in flight.
     /// Returns false if the drain timeout cut some of them.
     pub async fn drain(self) -> bool {
         let shared = self.0.clone();
+        shared.leaving.store(true, Ordering::SeqCst);
+        if let Some(notice) = shared.rules().timeouts.notice {
+            tokio::time::sleep(notice.get()).await;
+        }
         drop(self);
         within(shared.rules().timeouts.drain, shared.tasks.wait()).await.is_some()
     }
@@ -111,6 +121,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        self.0.leaving.store(true, Ordering::SeqCst);
         self.0.draining.store(true, Ordering::SeqCst);
         self.0.drain.notify_waiters();
         self.0.tasks.close();
@@ -129,6 +140,7 @@ pub(crate) struct Shared {
     /// One for each listener, and one for each connection.
     pub tasks: TaskTracker,
     listeners: usize,
+    leaving: Arc<AtomicBool>,
     draining: AtomicBool,
     drain: Notify,
 }

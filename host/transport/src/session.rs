@@ -98,6 +98,12 @@ impl Session {
             Box::pin(line.interim(head)).await?;
         }
         let response = match (visit.exchange.upload_failure(), outcome) {
+            // A layer has made it from that failure, and those outside have added to it.
+            (Some(failure), Ok(response))
+                if Failure::behind(&response).is_some_and(|own| own.detail == failure.detail) =>
+            {
+                response
+            }
             (Some(failure), _) => failure.clone().into_response(),
             (None, Ok(response)) => response,
             (None, Err(_panic)) => Failure::from(Cause::Crashed).answer(&visit.exchange),

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use hostler_core::{Cause, Commons, Handler, Period, within};
+use hostler_core::{Around, Cause, Commons, Handler, Period, within};
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -20,9 +20,15 @@ impl tower::Layer<Handler> for Concurrency {
     type Service = Handler;
 
     fn layer(&self, inner: Handler) -> Handler {
-        let Self { max, queue, wait } = *self;
+        Around::from(*self).layer(inner)
+    }
+}
+
+/// One count for all that it wraps.
+impl From<Concurrency> for Around {
+    fn from(Concurrency { max, queue, wait }: Concurrency) -> Self {
         let places = Commons::new(max.get().into()).join();
-        Handler::from_fn(move |request| {
+        Self::new(move |request, inner| {
             let (places, inner) = (places.clone(), inner.clone());
             Box::pin(async move {
                 if within(wait.unwrap_or(Period::seconds(1)), places.take(1, queue)).await != Some(true) {

@@ -4,6 +4,7 @@ mod access;
 mod client;
 mod data;
 mod routes;
+mod status;
 
 use std::fs::{File, Permissions};
 use std::io;

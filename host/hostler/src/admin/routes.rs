@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, patch, post, put};
 use axum::{Json, Router};
 use hostler_core::log::Entry;
-use hostler_core::{Period, disk, within};
+use hostler_core::{Period, within};
 use hostler_store::Token;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
@@ -17,7 +17,7 @@ use http_body::Body as _;
 use serde::Deserialize;
 
 use super::access::{Access, authorise};
-use super::{Deploy, Refusal, data};
+use super::{Deploy, Refusal, data, status};
 use crate::manifest::parts::MAX_COMPONENT;
 use crate::tenants::{Account, DEFAULT};
 use crate::{Bundle, Control, Origin, Problem, Report, TenantReport};
@@ -49,8 +49,11 @@ pub fn router(control: Arc<Control>) -> Router {
         .route("/v1/tenants/{name}", patch(set_tenant).delete(remove_tenant))
         .route("/v1/tokens", get(tokens))
         .route("/v1/tokens/{name}", post(create_token).delete(revoke_token))
+        .route("/v1/status", get(status::figures))
+        .route("/metrics", get(status::metrics))
         .layer(from_fn_with_state(control.clone(), authorise))
         .route("/v1/health", get(async || Json("ok")))
+        .merge(status::page())
         .layer(map_response(as_refusal))
         .with_state(control)
 }
@@ -200,10 +203,7 @@ async fn create_token(control: Api, who: Who, Path(name): Path<String>) -> Answe
     if name.len() > 64 || name.chars().any(char::is_control) {
         return Err(Problem::new("a token's name is up to 64 bytes of plain text"));
     }
-    let mut random = [0; 32];
-    let provider = rustls::crypto::aws_lc_rs::default_provider();
-    provider.secure_random.fill(&mut random).map_err(|_| Problem::new("the system has no randomness"))?;
-    let secret = format!("hostler_{}", disk::digest(&random));
+    let secret = format!("hostler_{}", crate::random_secret()?);
     match control.store.add_token(tenant, name.clone(), &secret).await? {
         true => Ok(Json(secret)),
         false => Err(Problem::new(format!("a token is already named {name:?}"))

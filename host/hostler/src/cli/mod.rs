@@ -58,6 +58,10 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn logs_json(&self) -> bool {
+        matches!(self, Self::Serve { flags, .. } | Self::Dev { flags, .. } if flags.log == serve::LogFormat::Json)
+    }
+
     pub fn run(self) -> Result<()> {
         let single = || runtime(NonZeroU16::new(1));
         match self {

@@ -32,8 +32,17 @@ pub struct Flags {
     /// The operator's file: listeners, certificates, limits and layers. Flags overrule it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// The form of the log on stderr
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "HOSTLER_LOG")]
+    pub log: LogFormat,
     #[arg(skip)]
     pub is_dev: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 impl Flags {
@@ -125,8 +134,9 @@ async fn serve(flags: &Flags, config: Config, apps: Apps) -> Result<()> {
         is_whole = server.drain() => if !is_whole {
             tracing::warn!("timeouts.drain passed, so the remaining requests were cut");
         },
-        () = stop() => {}
+        () = stop() => return Ok(()),
     }
+    host.flush_telemetry().await;
     Ok(())
 }
 

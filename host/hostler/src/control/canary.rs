@@ -5,9 +5,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use hostler_core::{Body, Facts, Handler, Peer, Request};
+use hostler_core::{Body, Facts, Handler, Peer, Request, fields};
 use http::HeaderName;
-use http::header::COOKIE;
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -53,17 +52,12 @@ impl Sticky {
         let mut hasher = DefaultHasher::new();
         seed.hash(&mut hasher);
         match self {
-            Self::Ip => match request.extensions().get::<Facts>()?.exchange.connection.peer {
+            Self::Ip => match request.extensions().get::<Facts>()?.client().peer {
                 Peer::Ip(address) => address.ip().hash(&mut hasher),
                 _ => return None,
             },
             Self::Header(name) => request.headers().get(name)?.hash(&mut hasher),
-            Self::Cookie(name) => {
-                let mut cookies = request.headers().get(COOKIE)?.as_bytes().split(|byte| *byte == b';');
-                cookies
-                    .find_map(|cookie| cookie.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="))?
-                    .hash(&mut hasher);
-            }
+            Self::Cookie(name) => fields::cookies(request.headers(), name).next()?.hash(&mut hasher),
         }
         Some(hasher.finish())
     }
@@ -143,6 +137,7 @@ pub(crate) fn split(
         let is_canary = draw % 100 < percent.into() && trial.0.lock().1.is_some();
         let trial = trial.clone();
         let exchange = request.extensions().get::<Facts>().map(|facts| facts.exchange.clone());
+        exchange.iter().for_each(|exchange| exchange.marks.canary(is_canary));
         let counted =
             (if is_canary { &canary } else { &live }).handler.handle(request).map(move |response| {
                 // What a handler makes of a broken upload is the client's doing.

@@ -79,6 +79,12 @@ impl Control {
         apps.into_iter().map(|held| self.describe(held)).collect()
     }
 
+    pub(crate) fn usages(&self, caller: &Caller) -> Vec<(AppId, Arc<Usage>)> {
+        let apps = self.apps.lock();
+        let visible = apps.iter().filter(|(id, _)| caller.name().is_none_or(|tenant| id.tenant == tenant));
+        visible.map(|(id, held)| (id.clone(), held.ledger.usage.clone())).collect()
+    }
+
     pub fn report(&self, id: &AppId) -> Result<Report, Problem> {
         Ok(self.describe(self.held(id)?))
     }

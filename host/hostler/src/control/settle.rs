@@ -23,6 +23,7 @@ impl Control {
             (self.version(&held, Status::Live).await?, self.version(&held, Status::Canary).await?);
         let (number, live) = live.ok_or_else(|| Problem::new(format!("{id} has no live version")))?;
         held.built = [(number, live.clone())].into_iter().chain(canary.clone()).collect();
+        held.built.iter().for_each(|(number, version)| _ = version.number.set(*number));
         let mut release = Release::new(live.clone(), held.rank);
         let mut news = format!("version {number} is live");
         if let Some(((number, canary), options)) = canary.zip(held.record.canary.as_ref()) {

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use hostler_client::{Balancer, Client, Origin};
 use hostler_core::data::Secrets;
-use hostler_core::{Cause, Failure, Handler, Reply, Request};
+use hostler_core::{Cause, Failure, Handler, Reply, Request, trace};
 use http::{HeaderName, HeaderValue, Method};
 
 pub(crate) use self::guard::{Guard, Networks};
@@ -26,13 +26,14 @@ pub(crate) struct Egress<'a> {
     upstreams: &'a BTreeMap<String, Upstream>,
     /// An upstream's layers are guests, and guests call upstreams, so these are filled in once the guests exist.
     chains: BTreeMap<&'a str, Arc<OnceLock<Chain>>>,
-    direct: Handler,
+    pub direct: Handler,
 }
 
 impl<'a> Egress<'a> {
     pub fn new(guard: Guard, upstreams: &'a BTreeMap<String, Upstream>) -> Self {
         let chains = upstreams.keys().map(|name| (name.as_str(), Arc::default())).collect();
-        Self { direct: Client::new(Default::default(), guard.clone()).handler(), guard, upstreams, chains }
+        let direct = trace::outbound(Client::new(Default::default(), guard.clone()).handler());
+        Self { direct, guard, upstreams, chains }
     }
 
     fn chain(&self, name: &str, place: &Place) -> Result<&Arc<OnceLock<Chain>>, Problem> {
@@ -85,11 +86,12 @@ impl<'a> Egress<'a> {
         for ((name, upstream), chain) in self.upstreams.iter().zip(self.chains.values()) {
             let mut options = upstream.options.clone();
             options.roots = upstream.roots(files)?;
-            let is_jar = |layer: &Arc<crate::manifest::Layer>| {
-                layer.kind == Kind::Builtin && layer.name == builtin::COOKIES
-            };
+            let is_jar = |layer: &Arc<crate::manifest::Layer>| layer.is_builtin(builtin::COOKIES);
             let (jars, layers): (Vec<_>, Vec<_>) = upstream.layers.iter().cloned().partition(is_jar);
-            let client = Chain { handler: Client::new(options, self.guard.clone()).handler(), slots: 0 };
+            let client = Chain {
+                handler: trace::outbound(Client::new(options, self.guard.clone()).handler()),
+                slots: 0,
+            };
             let balancer = Balancer::new(upstream.balance, cast.wrap(&jars, client)?.handler);
             balancer.set_endpoints(upstream.endpoints.iter().map(|(endpoint, _)| endpoint.clone()));
 

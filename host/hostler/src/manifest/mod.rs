@@ -104,10 +104,19 @@ impl Manifest {
         AppId::new(&self.tenant, &self.name)
     }
 
-    /// The path and the content of each of its `files`.
+    /// The folders that routes serve.
+    pub(crate) fn folders(&self) -> BTreeMap<&String, &Place> {
+        let targets = self.routes.iter().map(|route| &route.target);
+        targets
+            .filter(|target| target.kind == Kind::Static)
+            .map(|target| (&target.name, &target.place))
+            .collect()
+    }
+
+    /// The path and the content of each file in its `files` and its `static` folders.
     pub fn read_files(&self, source: &dyn Files) -> Result<BTreeMap<String, bytes::Bytes>, Problem> {
         let (mut files, mut bytes) = (BTreeMap::new(), 0);
-        for (folder, place) in &self.files {
+        for (folder, place) in self.files.iter().chain(self.folders()) {
             let failed = |path: &str, error: &dyn std::fmt::Display| {
                 place
                     .problem(format!("cannot read {}: {error}", source.name(path)))
@@ -118,6 +127,9 @@ impl Manifest {
                 return Err(failed(folder, &"it has no files"));
             }
             for path in paths {
+                if files.contains_key(&path) {
+                    continue;
+                }
                 let content =
                     source.read(&path, parts::MAX_COMPONENT).map_err(|error| failed(&path, &error))?;
                 bytes += content.len() as u64;
@@ -129,18 +141,19 @@ impl Manifest {
     }
 
     /// Every origin that it names for requests to go to.
-    pub(crate) fn origins(&self) -> impl Iterator<Item = (&hostler_client::Origin, &Place)> {
+    pub(crate) fn origins(&self) -> impl Iterator<Item = (hostler_client::Origin, &Place)> {
         let listed = self.components.values().flat_map(|component| &component.outbound).filter_map(
             |(destination, place)| match destination {
-                outbound::Destination::Url(rule) => Some((rule.origin(), place)),
+                outbound::Destination::Url(rule) => Some((rule.origin().clone(), place)),
                 outbound::Destination::Upstream(_) => None,
             },
         );
-        listed.chain(
+        let issuers = self.targets().filter_map(|target| Some((target.issuer()?, &target.place)));
+        listed.chain(issuers).chain(
             self.upstreams
                 .values()
                 .flat_map(|upstream| &upstream.endpoints)
-                .map(|(endpoint, place)| (&endpoint.origin, place)),
+                .map(|(endpoint, place)| (endpoint.origin.clone(), place)),
         )
     }
 
@@ -161,6 +174,10 @@ impl Manifest {
     /// About how much memory its text, its router and its chains take.
     pub(crate) fn footprint(&self) -> u64 {
         let segments: usize = self.routes.iter().map(|route| route.path.matches('/').count()).sum();
-        (8 * self.bytes + 512 * (self.targets().count() + segments) + 4096 * self.components.len()) as u64
+        let tables = self.targets().filter(|target| target.kind == Kind::Builtin).count();
+        (8 * self.bytes
+            + 2048 * tables
+            + 512 * (self.targets().count() + segments)
+            + 4096 * self.components.len()) as u64
     }
 }

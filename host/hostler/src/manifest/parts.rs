@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytesize::ByteSize;
 use hostler_sandbox::{GuestOptions, Settings};
@@ -11,7 +11,7 @@ use toml::{Spanned, Table, Value};
 use super::outbound::{self, Destination};
 use super::schema::{self, Word};
 use crate::problem::{Place, Text};
-use crate::{Files, Problem};
+use crate::{Files, Problem, builtin};
 
 /// Python and JavaScript guests have about 20 MiB.
 pub(crate) const MAX_COMPONENT: ByteSize = ByteSize::mib(256);
@@ -107,8 +107,10 @@ pub struct Target {
     pub kind: Kind,
     /// As a guest reads them, and as they are written.
     pub settings: Settings,
-    options: Table,
+    pub(crate) options: Table,
     pub(crate) place: Place,
+    /// The built-in layer, once it has been made.
+    pub(crate) made: OnceLock<hostler_core::Around>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,6 +122,8 @@ pub enum Kind {
     Native,
     /// An upstream.
     Proxy,
+    /// A folder.
+    Static,
 }
 
 pub type Layer = Target;
@@ -133,6 +137,7 @@ impl Target {
             kind: Kind::Component,
             settings,
             options: with,
+            made: OnceLock::new(),
         }
     }
 
@@ -142,20 +147,46 @@ impl Target {
 
     /// The options of one of Hostler's own.
     pub(crate) fn options<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
-        self.options.clone().try_into().map_err(|error| {
-            self.place.problem(format!("{}: {}", self.name, error.to_string().trim().replace('\n', " ")))
-        })
+        self.options
+            .clone()
+            .try_into()
+            .map_err(|error| self.refuse(error.to_string().trim().replace('\n', " ")))
+    }
+
+    pub(crate) fn refuse(&self, why: impl fmt::Display) -> Problem {
+        self.place.problem(format!("{}: {why}", self.name))
+    }
+
+    pub(crate) fn is_builtin(&self, name: &str) -> bool {
+        self.kind == Kind::Builtin && self.name == name
+    }
+
+    pub(crate) fn checks_tokens(&self) -> bool {
+        builtin::TOKEN_LAYERS.iter().any(|name| self.is_builtin(name))
+    }
+
+    /// Whom it asks about tokens, if it checks them.
+    pub(crate) fn issuer(&self) -> Option<hostler_client::Origin> {
+        let url = ["jwks", "issuer", "url"]
+            .iter()
+            .find_map(|key| self.options.get(*key).filter(|_| self.checks_tokens()))?;
+        hostler_client::Origin::of(&url.as_str()?.parse().ok()?).ok()
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name, ["", " (built in)", " (native)", " (proxy)"][self.kind as usize])
+        write!(
+            f,
+            "{}{}",
+            self.name,
+            ["", " (built in)", " (native)", " (proxy)", " (static)"][self.kind as usize]
+        )
     }
 }
 
 pub(crate) fn layers(text: &Arc<Text>, written: schema::Layers) -> Result<Vec<Arc<Layer>>, Problem> {
-    layers_among(text, written, &[])
+    layers_among(text, written, builtin::INBOUND_LAYERS)
 }
 
 /// `builtins` are the names that stand for Hostler's own layers in this list.

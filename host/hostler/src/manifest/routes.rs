@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::Method;
+use toml::{Spanned, Table, Value};
 
 use super::parts::{self, Component, Kind, Layer, MAX_LAYERS, Target};
 use super::{MAX_MANIFEST, names, schema};
 use crate::files::MANIFEST;
 use crate::problem::{Place, Text};
 use crate::router::Pattern;
-use crate::{Files, Problem};
+use crate::{Files, Problem, builtin};
 
 const MAX_DEPTH: usize = 32;
 const MAX_INCLUDES: usize = 1000;
@@ -42,6 +43,8 @@ struct Scope {
     folder: String,
     prefix: String,
     layers: Vec<Arc<Layer>>,
+    /// The checks of `scopes`.
+    guards: Vec<Arc<Layer>>,
     /// The files that lead here.
     trail: Vec<String>,
 }
@@ -61,9 +64,11 @@ pub fn flatten(files: &dyn Files, text: &Arc<Text>, group: schema::Group) -> Res
         bytes: text.content.len(),
     };
     let mut reader = Reader { files, flat, includes: 0, segments: 0 };
-    let (folder, prefix, layers) = Default::default();
-    reader
-        .group(group, Scope { text: text.clone(), folder, prefix, layers, trail: vec![MANIFEST.into()] })?;
+    let (folder, prefix, layers, guards) = Default::default();
+    reader.group(
+        group,
+        Scope { text: text.clone(), folder, prefix, layers, guards, trail: vec![MANIFEST.into()] },
+    )?;
     Ok(reader.flat)
 }
 
@@ -73,6 +78,7 @@ impl Reader<'_> {
             scope.prefix = scope.extend(prefix)?.0.trim_end_matches('/').into();
         }
         scope.layers = scope.wrap(group.layers)?;
+        scope.guards.extend(scope.guard(group.scopes));
         parts::components(&scope.text, &scope.folder, group.components, &mut self.flat.components)?;
         for route in group.routes {
             let route = scope.route(route)?;
@@ -145,6 +151,12 @@ impl Scope {
         }
     }
 
+    fn guard(&self, scopes: Option<Spanned<Value>>) -> Option<Arc<Layer>> {
+        let name = Spanned::new(scopes.as_ref()?.span(), builtin::SCOPES.into());
+        let with = Table::from_iter([("all".into(), scopes?.into_inner())]);
+        Some(Target::component(&self.text, name, with).of(Kind::Builtin).into())
+    }
+
     fn route(&self, route: schema::Route) -> Result<Route, Problem> {
         let place = self.text.at(route.path.span());
         let (mut path, pattern) = self.extend(&route.path)?;
@@ -167,18 +179,27 @@ impl Scope {
             methods.sort_by(|a: &Method, b| a.as_str().cmp(b.as_str()));
             methods.dedup();
         }
-        let (name, kind) = match (route.handler, route.service, route.builtin, route.proxy) {
-            (Some(name), None, None, None) => (name, Kind::Component),
-            (None, Some(name), None, None) => (name, Kind::Native),
-            (None, None, Some(name), None) => (name, Kind::Builtin),
-            (None, None, None, Some(name)) => (name, Kind::Proxy),
+        let (name, kind) = match (route.handler, route.service, route.builtin, route.proxy, route.r#static) {
+            (Some(name), None, None, None, None) => (name, Kind::Component),
+            (None, Some(name), None, None, None) => (name, Kind::Native),
+            (None, None, Some(name), None, None) => (name, Kind::Builtin),
+            (None, None, None, Some(name), None) => (name, Kind::Proxy),
+            (None, None, None, None, Some(name)) => {
+                methods.extend(methods.is_empty().then_some(Method::GET));
+                let folder = parts::join(&self.folder, &names::folder(&self.text, &name)?);
+                (Spanned::new(name.span(), folder), Kind::Static)
+            }
             _ => {
-                let problem =
-                    place.problem("a route needs one of `handler`, `proxy`, `builtin` and `service`");
+                let problem = place
+                    .problem("a route needs one of `handler`, `static`, `proxy`, `builtin` and `service`");
                 return Err(problem.remedy(r#"handler = "name" names one of the [components]"#));
             }
         };
         let target = Target::component(&self.text, name, route.with).of(kind);
-        Ok(Route { path: path.into(), methods, target, layers: self.wrap(route.layers)?, patterns, place })
+        // As soon as the caller is known, so that no guest runs for one who lacks a scope.
+        let mut layers = self.wrap(route.layers)?;
+        let known = layers.iter().rposition(|layer| layer.checks_tokens()).map_or(0, |at| at + 1);
+        layers.splice(known..known, self.guards.iter().cloned().chain(self.guard(route.scopes)));
+        Ok(Route { path: path.into(), methods, target, layers, patterns, place })
     }
 }

@@ -50,6 +50,7 @@ pub struct Root {
 pub struct Group {
     pub prefix: Option<Word>,
     pub layers: Layers,
+    pub scopes: Option<Spanned<Value>>,
     pub components: Components,
     pub routes: Vec<Route>,
     pub groups: Vec<Group>,
@@ -97,6 +98,8 @@ pub struct Route {
     pub service: Option<Word>,
     pub builtin: Option<Word>,
     pub proxy: Option<Word>,
+    pub r#static: Option<Word>,
+    pub scopes: Option<Spanned<Value>>,
     #[serde(default)]
     pub with: Table,
     #[serde(default)]

@@ -6,12 +6,14 @@ mod tree;
 use std::sync::Arc;
 
 use hostler_core::{Cause, Facts, Failure, Handler, Reply, Request, path};
+use hostler_layers::preflight_method;
 use http::header::ALLOW;
 use http::{HeaderValue, Method};
 
 pub use self::pattern::Pattern;
 use self::tree::Tree;
 use crate::Problem;
+use crate::builtin::CORS;
 use crate::manifest::{Layer, Route};
 use crate::problem::Place;
 
@@ -28,6 +30,8 @@ struct Endpoint {
     methods: Vec<Method>,
     path: Arc<str>,
     pattern: Pattern,
+    /// In the version's meter.
+    series: u16,
     handler: Handler,
     layers: Vec<Arc<Layer>>,
     place: Place,
@@ -46,7 +50,7 @@ impl Router {
         }
     }
 
-    pub fn add(&mut self, route: &Route, handler: &Handler) -> Result<(), Problem> {
+    pub fn add(&mut self, route: &Route, series: u16, handler: &Handler) -> Result<(), Problem> {
         for pattern in &route.patterns {
             let endpoints = self.tree.entry(pattern).get_or_insert_default();
             let clashes = |other: &&Endpoint| {
@@ -70,6 +74,7 @@ impl Router {
                 methods: route.methods.clone(),
                 path: route.path.clone(),
                 pattern: pattern.clone(),
+                series,
                 handler: handler.clone(),
                 layers: route.layers.clone(),
                 place: route.place.clone(),
@@ -84,7 +89,11 @@ impl Router {
             return self.not_found.handle(request);
         };
         let listing = |method: &Method| endpoints.iter().find(|endpoint| endpoint.methods.contains(method));
-        let mut endpoint = listing(request.method());
+        // A preflight goes to the route that it asks about, if a `cors` layer there will answer it.
+        let asked = preflight_method(&request).and_then(|method| listing(&method));
+        let mut endpoint = asked
+            .filter(|endpoint| endpoint.layers.iter().any(|layer| layer.is_builtin(CORS)))
+            .or_else(|| listing(request.method()));
         if endpoint.is_none() && request.method() == Method::HEAD {
             // The handler sees the GET that it was written for, and the transport drops the body.
             endpoint = listing(&Method::GET).inspect(|_| *request.method_mut() = Method::GET);
@@ -100,6 +109,7 @@ impl Router {
         let params = endpoint.pattern.params(request.uri().path());
         let facts = Facts::of(request.extensions_mut());
         (facts.route, facts.params) = (Some(endpoint.path.clone()), params);
+        facts.exchange.marks.route(endpoint.series);
         endpoint.handler.handle(request)
     }
 

@@ -87,6 +87,10 @@ impl Segment {
 }
 
 impl Pattern {
+    pub fn has_wildcard(&self) -> bool {
+        matches!(self.0.last(), Some(Segment::Wildcard(_)))
+    }
+
     /// The parameters in a path that this pattern matches.
     pub fn params(&self, path: &str) -> Vec<(Arc<str>, String)> {
         if self.0.iter().all(|segment| segment.name().is_none()) {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use hostler_core::data::{Data, Secrets};
 use hostler_core::log::{Log, Volume};
+use hostler_core::metrics::Meter;
 use hostler_core::{Budget, Charge, Commons, Usage};
 use hostler_realtime::Hub;
 use hostler_sandbox::{App, Sandbox, Settings};
@@ -147,11 +148,12 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn app(&self, config: Settings, is_trusted: bool) -> App {
+    pub fn app(&self, config: Settings, is_trusted: bool, meter: &Arc<Meter>) -> App {
         App {
             tenant: self.account.sandbox.clone(),
             log: self.log.clone(),
             usage: self.usage.clone(),
+            meter: meter.clone(),
             config,
             is_trusted,
             venue: None,

@@ -1,10 +1,12 @@
-//! The `context` interface: facts about the current request.
+//! The `context` and `metrics` interfaces: facts about the current request, and what a guest counts.
 
-use hostler_core::Protocol;
+use hostler_core::{Protocol, Session};
 use wasmtime::Result;
 
 use super::bindings::hostler::http::context::{self, Capabilities, Connection};
+use super::bindings::hostler::http::metrics;
 use super::wit::Error;
+use super::{Answer, answer};
 use crate::state::State;
 
 const RESERVED_KEYS: &str = "hostler.";
@@ -14,8 +16,8 @@ const MAX_VALUE_BYTES: usize = 64 * 1024;
 
 impl context::Host for State {
     fn current_connection(&mut self) -> Result<Connection> {
-        let exchange = &self.request()?.call.exchange;
-        let connection = &exchange.connection;
+        let facts = self.request()?.facts();
+        let (exchange, connection) = (&facts.exchange, &facts.exchange.connection);
         let flag = |is_set, flag| if is_set { flag } else { Capabilities::empty() };
         Ok(Connection {
             protocol: match connection.protocol {
@@ -27,7 +29,7 @@ impl context::Host for State {
                 | flag(exchange.capabilities.extended_connect, Capabilities::EXTENDED_CONNECT)
                 | flag(exchange.capabilities.early_hints, Capabilities::EARLY_HINTS)
                 | flag(exchange.capabilities.datagrams, Capabilities::DATAGRAMS),
-            peer: connection.peer.to_string(),
+            peer: facts.client().peer.to_string(),
             certificate: connection.certificate.as_deref().map(Vec::from),
         })
     }
@@ -71,6 +73,19 @@ impl context::Host for State {
         Ok(())
     }
 
+    fn claims(&mut self) -> Result<Option<String>> {
+        let identity = self.request()?.facts().identity.as_ref();
+        Ok(identity.and_then(|identity| identity.claims.to_str().ok()).map(Into::into))
+    }
+
+    fn session(&mut self) -> Result<Option<String>> {
+        Ok(self.request()?.facts().session.as_deref().and_then(Session::get))
+    }
+
+    fn set_session(&mut self, text: String) -> Answer<()> {
+        answer(Session::set(self.request()?.facts().session.as_deref(), text))
+    }
+
     fn get(&mut self, key: String) -> Result<Option<String>> {
         Ok(self.request()?.facts().get(&key).map(Into::into))
     }
@@ -89,5 +104,21 @@ impl context::Host for State {
         }
         facts.set(key, value);
         Ok(Ok(()))
+    }
+}
+
+impl metrics::Host for State {
+    fn count(&mut self, name: String, labels: Vec<(String, String)>, by: f64) -> Answer<()> {
+        answer(self.app().meter.own.count(&name, labels, by))
+    }
+
+    fn observe(
+        &mut self,
+        name: String,
+        labels: Vec<(String, String)>,
+        value: f64,
+        bounds: Vec<f64>,
+    ) -> Answer<()> {
+        answer(self.app().meter.own.observe(&name, labels, value, &bounds))
     }
 }

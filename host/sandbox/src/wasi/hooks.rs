@@ -4,14 +4,14 @@ use std::future::poll_fn;
 use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 
-use hostler_core::{Cause, Exchange, Facts, Failure, Period, Request, fields, within};
+use hostler_core::{Cause, Facts, Failure, Period, Request, fields, within};
 use http::{HeaderName, Method};
 use http_body_util::BodyExt;
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime_wasi_http::{Error, ForbiddenHeaderFilter, RequestOptions, WasiBody, WasiHttpHooks};
 
 use super::{CHUNK, CHUNKS_AHEAD, message};
-use crate::call::INLINE;
+use crate::call::{Call, INLINE};
 use crate::outbound::Outbound;
 
 /// One instance's requests that may be waiting for their heads.
@@ -24,7 +24,7 @@ type Completion = Box<dyn Future<Output = Result<(), Error>> + Send>;
 pub struct Hooks {
     /// Each request in flight holds a reference.
     pub outbound: Arc<Outbound>,
-    pub exchange: Option<Arc<Exchange>>,
+    pub call: Option<Arc<Call>>,
 }
 
 async fn settle(request: &mut Request) {
@@ -60,7 +60,7 @@ impl WasiHttpHooks for Hooks {
 
     fn forbidden_header_filter(&mut self) -> ForbiddenHeaderFilter {
         static FILTER: LazyLock<ForbiddenHeaderFilter> =
-            LazyLock::new(|| Arc::new(hostler_core::fields::is_private));
+            LazyLock::new(|| Arc::new(|name| fields::is_private(name) && name != message::SET_SESSION));
         FILTER.clone()
     }
 
@@ -74,8 +74,10 @@ impl WasiHttpHooks for Hooks {
         options: Option<RequestOptions>,
         _: Completion,
     ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Completion), Error>> + Send> {
-        let (outbound, facts) =
-            (self.outbound.clone(), Facts::new(self.exchange.clone().unwrap_or_default()));
+        let (outbound, mut facts) = (self.outbound.clone(), Facts::default());
+        if let Some(call) = &self.call {
+            (facts.exchange, facts.trace) = (call.exchange.clone(), call.trace.clone());
+        }
         let limit = options.and_then(|options| {
             Some(options.first_byte_timeout?.saturating_add(options.connect_timeout.unwrap_or_default()))
         });

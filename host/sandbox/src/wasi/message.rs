@@ -18,6 +18,14 @@ use crate::state::MAX_HEAD;
 const PEER: HeaderName = HeaderName::from_static("hostler-peer");
 const MOUNT: HeaderName = HeaderName::from_static("hostler-mount");
 const CLIENT_CERT: HeaderName = HeaderName::from_static("hostler-client-cert");
+const CLAIMS: HeaderName = HeaderName::from_static("hostler-claims");
+const SESSION: HeaderName = HeaderName::from_static("hostler-session");
+/// The one reserved field that a guest may write. Nobody can send it to the guest, so copying fields never sets it.
+pub const SET_SESSION: HeaderName = HeaderName::from_static("hostler-set-session");
+
+/// Carries that field from the response to its call.
+#[derive(Clone)]
+pub struct SetSession(pub String);
 
 /// A body in a guest's hands. `None` inside means that it was taken back; `None` outside, that it is empty.
 pub struct Lent(Option<Arc<Mutex<Option<Body>>>>);
@@ -58,8 +66,10 @@ pub fn lend(request: &mut Request) -> (http::Request<Lent>, Extensions, Loan) {
     };
     tell(MOUNT, facts.mount.as_deref().map(Into::into));
     tell(CLIENT_CERT, connection.certificate.as_ref().map(|der| BASE64_STANDARD.encode(der)));
-
-    _ = parts.headers.try_insert(PEER, connection.peer_field().clone());
+    tell(SESSION, facts.session.as_ref().and_then(|session| session.get()));
+    facts.identity.as_ref().map(|identity| parts.headers.try_insert(CLAIMS, identity.claims.clone()));
+    facts.trace.iter().for_each(|context| context.inject(&mut parts.headers));
+    _ = parts.headers.try_insert(PEER, facts.client().peer_field().clone());
 
     let (body, loan) = Lent::new(body);
     (http::Request::from_parts(parts, body), extensions, loan)
@@ -109,6 +119,10 @@ pub fn response(
     response: http::Response<impl HttpBody<Data = Bytes, Error = Error> + Send + 'static>,
 ) -> Result<Response, Failure> {
     let mut response = response.map(body);
+    if fields::has(response.headers(), &SET_SESSION) {
+        let text = String::from_utf8_lossy(response.headers()[SET_SESSION].as_bytes()).into();
+        response.extensions_mut().insert(SetSession(text));
+    }
     fields::strip(response.headers_mut());
     match fields::size(response.headers()) {
         ..=MAX_HEAD => Ok(response),

@@ -1,0 +1,71 @@
+//! The handlers that `builtin` and `static` name.
+
+use hostler_core::{Handler, at_once};
+use hostler_layers::probes::{Ready, healthy};
+use hostler_layers::site::Static;
+use hostler_layers::telemetry::prometheus;
+use serde::Deserialize;
+
+use super::{Kit, Own};
+use crate::Problem;
+use crate::manifest::{Route, Target};
+use crate::vitals::Scope;
+
+pub const HEALTH: &str = "health";
+/// So many of an app's health routes answer while it is overloaded. Every request is compared with them.
+pub const MAX_HEALTH_ROUTES: usize = 8;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Nothing {}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Metrics {
+    /// Every app's and the pool's, and not only this app's.
+    #[serde(default)]
+    server: bool,
+}
+
+impl Kit {
+    fn own(&self, target: &Target) -> Result<&Own, Problem> {
+        self.app.as_ref().ok_or_else(|| target.refuse("it belongs to one app"))
+    }
+
+    pub fn handler(&self, target: &Target) -> Result<Handler, Problem> {
+        let (app, vitals) = (self.own(target)?, self.vitals.clone());
+        match &*target.name {
+            HEALTH => target.options().map(|Nothing {}| Handler::from_fn(|_| at_once(healthy()))),
+            "ready" => target
+                .options::<Ready>()?
+                .build(move || vitals.is_leaving(), app.routes())
+                .map_err(|why| target.refuse(why)),
+            "metrics" => {
+                let scope = match target.options::<Metrics>()?.server {
+                    false => Scope::App(app.id.clone()),
+                    true if app.is_trusted => Scope::Server,
+                    true => {
+                        return Err(target
+                            .refuse("only the operator reads the server's")
+                            .remedy("remove `server`"));
+                    }
+                };
+                Ok(Handler::from_fn(move |_| {
+                    let (vitals, scope) = (vitals.clone(), scope.clone());
+                    Box::pin(prometheus::scrape(move || vitals.read(&scope)))
+                }))
+            }
+            name => Err(target
+                .place
+                .problem(format!("no built-in handler is named {name:?}"))
+                .remedy(r#"there are "health", "ready" and "metrics""#)),
+        }
+    }
+
+    pub fn folder(&self, route: &Route) -> Result<Handler, Problem> {
+        let target = &route.target;
+        let files = self.own(target)?.folders.get(&target.name).cloned().unwrap_or_default();
+        let has_wildcard = route.patterns.iter().all(|pattern| pattern.has_wildcard());
+        target.options::<Static>()?.build(files, &target.name, has_wildcard).map_err(|why| target.refuse(why))
+    }
+}

@@ -1,0 +1,194 @@
+//! A session in a signed cookie: `EXPIRY.TEXT.MAC`, in seconds since 1970 and unpadded base64url. The HMAC-SHA256 also
+//! covers the tenant, the app and the cookie's name, so a cookie is worth nothing anywhere else, even under the same key.
+
+use std::sync::Arc;
+
+use aws_lc_rs::hmac;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use cookie::{Cookie, SameSite};
+use futures_util::FutureExt;
+use hostler_core::log::Kind;
+use hostler_core::{Around, Cause, Facts, Failure, Period, Response, Session, at_once, fields};
+use http::header::{CACHE_CONTROL, SET_COOKIE};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use serde::Deserialize;
+
+use super::token::now;
+use crate::https_redirect::redirect;
+use crate::option::Words;
+use crate::{Build, Setting};
+
+const MIN_KEY: usize = 32;
+/// Of keys, and of cookies with the session's name, since each is tried with each.
+const MAX_TRIES: usize = 8;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sessions {
+    /// The names of secrets. The first signs, and all verify.
+    keys: Words,
+    cookie: Option<String>,
+    max_age: Period,
+    secure: bool,
+    same_site: String,
+    /// Refuse a request that has no session.
+    required: bool,
+    /// Send it to this path instead.
+    login: Option<String>,
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        let (keys, max_age) = (Words(vec!["SESSION_KEY".into()]), Period::millis(7 * 24 * 3600 * 1000));
+        Self {
+            keys,
+            cookie: None,
+            max_age,
+            secure: true,
+            same_site: "lax".into(),
+            required: false,
+            login: None,
+        }
+    }
+}
+
+impl Sessions {
+    /// The secret that has to exist.
+    pub fn signing_key(&self) -> Option<&str> {
+        self.keys.0.first().map(String::as_str)
+    }
+}
+
+struct Jar {
+    options: Sessions,
+    /// With its attributes and no value.
+    blank: Cookie<'static>,
+    setting: Setting,
+}
+
+struct Opened {
+    text: String,
+    expiry: u64,
+    has_old_key: bool,
+}
+
+impl Jar {
+    fn key(&self, name: &str) -> Option<hmac::Key> {
+        let secrets = self.setting.secrets.load();
+        secrets
+            .get(name)
+            .filter(|key| key.len() >= MIN_KEY)
+            .map(|key| hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()))
+    }
+
+    fn message(&self, content: &str) -> String {
+        format!("{}\n{}\n{content}", self.setting.owner, self.blank.name())
+    }
+
+    fn open(&self, headers: &HeaderMap, signer: &hmac::Key) -> Option<Opened> {
+        fields::cookies(headers, self.blank.name()).take(MAX_TRIES).find_map(|value| {
+            let (content, mac) = str::from_utf8(value).ok()?.rsplit_once('.')?;
+            let (message, mac) = (self.message(content), BASE64.decode(mac).ok()?);
+            let fits = |key: &hmac::Key| hmac::verify(key, message.as_bytes(), &mac).is_ok();
+            let has_old_key = !fits(signer);
+            let mut older = self.options.keys.0.iter().skip(1).filter_map(|name| self.key(name));
+            let (expiry, text) =
+                content.split_once('.').filter(|_| !has_old_key || older.any(|key| fits(&key)))?;
+            let expiry = expiry.parse().ok().filter(|expiry| *expiry > now() / 1000)?;
+            Some(Opened { text: String::from_utf8(BASE64.decode(text).ok()?).ok()?, expiry, has_old_key })
+        })
+    }
+
+    fn send(&self, text: Option<String>, expiry: u64, signer: &hmac::Key, response: &mut Response) {
+        let mut cookie = self.blank.clone();
+        if let Some(text) = text {
+            let content = format!("{expiry}.{}", BASE64.encode(text));
+            cookie.set_value(format!(
+                "{content}.{}",
+                BASE64.encode(hmac::sign(signer, self.message(&content).as_bytes()))
+            ));
+            cookie.set_max_age(cookie::time::Duration::seconds(expiry.saturating_sub(now() / 1000) as i64));
+        } else {
+            cookie.set_max_age(cookie::time::Duration::ZERO);
+        }
+        _ = cookie.to_string().try_into().map(|cookie| response.headers_mut().try_append(SET_COOKIE, cookie));
+        // A shared cache would hand the cookie to others.
+        _ = response.headers_mut().try_insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
+
+    fn refusal(&self, facts: &Facts) -> Option<Response> {
+        let login = |path| {
+            redirect(StatusCode::SEE_OTHER, format!("{}{path}", facts.mount.as_deref().unwrap_or_default()))
+        };
+        let refusal = || Cause::Unauthenticated.because("this needs a session").into_response();
+        self.options.login.as_ref().map(login).or(self.options.required.then(refusal))
+    }
+}
+
+impl Build for Sessions {
+    fn build(self, setting: &Setting) -> Result<Around, String> {
+        // Browsers let no other host set a `__Host-` cookie, such as another tenant's under the same domain.
+        let app = setting.owner.rsplit('/').next().unwrap_or_default();
+        let name = self
+            .cookie
+            .clone()
+            .unwrap_or(format!("{}{app}-session", if self.secure { "__Host-" } else { "" }));
+        if name.len() > 128 || name.parse::<http::HeaderName>().is_err() {
+            return Err(format!("{name:?} is not a cookie's name"));
+        }
+        let same_site = match &*self.same_site.to_ascii_lowercase() {
+            "lax" => SameSite::Lax,
+            "strict" => SameSite::Strict,
+            "none" if self.secure => SameSite::None,
+            _ => return Err(r#"`same_site` is "lax", "strict" or, if the cookie is secure, "none""#.into()),
+        };
+        if !(1..=MAX_TRIES).contains(&self.keys.0.len()) {
+            return Err(format!("`keys` names from 1 to {MAX_TRIES} secrets"));
+        }
+        if self.login.as_ref().is_some_and(|path| !path.starts_with('/')) {
+            return Err(r#"`login` is a path of the app, such as "/login""#.into());
+        }
+        let blank = Cookie::build((name, ""))
+            .path("/")
+            .http_only(true)
+            .secure(self.secure)
+            .same_site(same_site)
+            .build();
+        let jar = Arc::new(Jar { options: self, blank, setting: setting.clone() });
+        Ok(Around::new(move |mut request, next| {
+            let name = jar.options.signing_key().unwrap_or_default();
+            let Some(signer) = jar.key(name) else {
+                let exchange = &Facts::of(request.extensions_mut()).exchange;
+                let why = format!("the secret {name:?} is not set, or has under {MIN_KEY} bytes");
+                jar.setting.log.record(Kind::Fault, "session", Some(exchange), &why);
+                return at_once(Failure::from(Cause::Crashed).answer(exchange));
+            };
+            let (opened, facts) = (jar.open(request.headers(), &signer), Facts::of(request.extensions_mut()));
+            match &opened {
+                Some(opened) => facts.exchange.expire_at(opened.expiry),
+                None => {
+                    if let Some(refusal) = jar.refusal(facts) {
+                        return at_once(refusal);
+                    }
+                }
+            }
+            let renewal = opened.as_ref().filter(|opened| opened.has_old_key).map(|opened| opened.expiry);
+            let (is_known, jar) = (opened.is_some(), jar.clone());
+            let session = facts.session.insert(Session::new(opened.map(|opened| opened.text)).into()).clone();
+            Box::pin(next.handle(request).map(move |mut response| {
+                // A handler that failed has not logged anyone in.
+                let is_changed =
+                    session.is_changed() && (Failure::behind(&response).is_none() || session.get().is_none());
+                let fresh =
+                    is_changed.then(|| (now() + jar.options.max_age.get().as_millis() as u64).div_ceil(1000));
+                if let Some(expiry) = fresh.or(renewal.filter(|_| !session.is_changed())) {
+                    jar.send(session.get(), expiry, &signer, &mut response);
+                } else if is_known && !response.headers().contains_key(CACHE_CONTROL) {
+                    _ = response.headers_mut().try_insert(CACHE_CONTROL, HeaderValue::from_static("private"));
+                }
+                fields::vary(response.headers_mut(), "Cookie");
+                response
+            }))
+        }))
+    }
+}

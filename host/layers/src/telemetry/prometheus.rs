@@ -1,0 +1,62 @@
+//! The Prometheus text format, version 0.0.4.
+
+use std::fmt;
+
+use hostler_core::metrics::{Snapshot, Value};
+use hostler_core::{Cause, Failure, Response};
+use http::HeaderValue;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+#[derive(Debug)]
+struct Scrape(Snapshot);
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (name, family) in &self.0.0 {
+            let (name, kind) = match family.points.first() {
+                Some((_, Value::Counter(_))) => {
+                    (name.strip_suffix("_total").unwrap_or(name), MetricType::Counter)
+                }
+                Some((_, Value::Histogram(_))) => (&**name, MetricType::Histogram),
+                _ => (&**name, MetricType::Gauge),
+            };
+            let mut encoder = encoder.encode_descriptor(name, family.help, None, kind)?;
+            for (labels, value) in &family.points {
+                let labels = Vec::from_iter(labels.0.iter().map(|(key, value)| (&**key, &**value)));
+                let mut point = encoder.encode_family(&labels)?;
+                match value {
+                    Value::Counter(count) => point.encode_counter::<NoLabelSet, _, f64>(count, None)?,
+                    Value::Gauge(level) => point.encode_gauge(level)?,
+                    Value::Histogram(all) => {
+                        let buckets =
+                            Vec::from_iter(all.bounds.iter().copied().zip(all.counts.iter().copied()));
+                        point.encode_histogram::<NoLabelSet>(all.sum, all.count(), &buckets, None)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Off the workers, since a server may have a million series.
+pub async fn scrape(read: impl FnOnce() -> Snapshot + Send + 'static) -> Response {
+    let encode = || {
+        let (mut registry, mut text) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(Scrape(read())));
+        prometheus_text::encode(&mut text, &registry).map(|()| text)
+    };
+    let Ok(Ok(text)) = tokio::task::spawn_blocking(encode).await else {
+        return Failure::from(Cause::Crashed).into_response();
+    };
+    let mut response = Response::new(text.into());
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
