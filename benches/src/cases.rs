@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use crate::servers::Server::{self, Bare, Hostler, Nginx, NodeWs, Wasmtime};
 use crate::servers::{App, Tuning};
 use crate::trials::Trial;
-use crate::workload::Protocol::{self, H1, H2, H3};
+use crate::workload::Protocol::{self, H1, H1Tls, H2, H3};
 use crate::workload::Workload::{
-    self, Broadcast, Call, Connect, Echo, Kib, Proxy, Read, SocketEcho, Tiny, WasiCall,
+    self, Broadcast, Call, Connect, Echo, Jwt, Kib, Layers, Proxy, Read, SocketEcho, Tiny, WasiCall,
 };
 
 /// One way to run Hostler and the peers that do the same job, on each protocol with each workload.
@@ -86,19 +86,31 @@ const SUITES: &[Suite] = &[
         protocols: &[H1],
         workloads: &[Read],
     },
+    Suite {
+        name: "layers",
+        app: App::Layered,
+        peers: &[(Hostler(App::Example), Some(0.8))],
+        protocols: &[H1],
+        workloads: &[Layers],
+    },
+    Suite {
+        name: "layers",
+        app: App::Guarded,
+        peers: &[(Hostler(App::Example), Some(0.8))],
+        protocols: &[H1],
+        workloads: &[Jwt],
+    },
+    Suite {
+        name: "static",
+        app: App::Static,
+        peers: &[(Nginx, Some(1.0))],
+        protocols: &[H1Tls, H2],
+        workloads: &[Kib(1), Kib(1024)],
+    },
 ];
 
-/// Where the targets hold. The other cases only inform.
-const TARGETED: &[(Protocol, Workload)] = &[
-    (H1, Tiny),
-    (H1, Echo),
-    (H1, SocketEcho),
-    (H1, Broadcast),
-    (H1, Call),
-    (H1, WasiCall),
-    (H1, Proxy),
-    (H1, Read),
-];
+/// Where the targets of the `default` suite hold. Its other cases only inform.
+const TARGETED: &[(Protocol, Workload)] = &[(H1, Tiny), (H1, Echo)];
 
 pub struct Case {
     suite: &'static Suite,
@@ -116,7 +128,7 @@ impl Case {
 
     pub fn target(&self, server: Server) -> Option<f64> {
         let (_, target) = self.suite.peers.iter().find(|(peer, _)| *peer == server)?;
-        target.filter(|_| TARGETED.contains(&(self.protocol, self.workload)))
+        target.filter(|_| self.suite.name != "default" || TARGETED.contains(&(self.protocol, self.workload)))
     }
 
     /// Whether only the lowest of the peers' bars counts. Twice `ws` may be more than the kernel lets any server do.

@@ -4,6 +4,7 @@
 mod bare;
 mod cases;
 mod cpu;
+mod issuer;
 mod load;
 mod measure;
 mod report;

@@ -9,6 +9,7 @@ use rustls::pki_types::CertificateDer;
 use tempfile::TempDir;
 
 use crate::cpu;
+use crate::issuer::Issuer;
 
 pub struct Rig {
     pub server_core: u32,
@@ -22,6 +23,7 @@ pub struct Rig {
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
     pub scratch: TempDir,
+    pub issuer: Issuer,
 }
 
 impl Rig {
@@ -36,9 +38,11 @@ impl Rig {
 
         let scratch = TempDir::with_prefix("hostler-bench-")?;
         let (cert_file, key_file) = (scratch.path().join("cert.pem"), scratch.path().join("key.pem"));
-        let identity = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])?;
-        fs::write(&cert_file, identity.cert.pem())?;
-        fs::write(&key_file, identity.signing_key.serialize_pem())?;
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate =
+            rcgen::CertificateParams::new(["localhost".into(), "127.0.0.1".into()])?.self_signed(&key)?;
+        fs::write(&cert_file, certificate.pem())?;
+        fs::write(&key_file, key.serialize_pem())?;
 
         Ok(Self {
             server_core,
@@ -47,10 +51,11 @@ impl Rig {
             wasmtime: find("wasmtime"),
             nginx: find("nginx"),
             node: find("node"),
-            certificate: identity.cert.der().clone(),
+            certificate: certificate.der().clone(),
             cert_file,
             key_file,
             scratch,
+            issuer: Issuer::start()?,
         })
     }
 }

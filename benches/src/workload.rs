@@ -5,7 +5,10 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{Response, StatusCode};
 
+use crate::rig::Rig;
+
 pub const JSON: &str = "application/json";
+pub const ORIGIN: &str = "https://shop.example";
 pub const TINY: &str = r#"{"ok":true}"#;
 const ECHO: &str = r#"{"id":12345,"name":"hostler","tags":["inn","horse"],"n":1.5}"#;
 const _: () = assert!(ECHO.len() == 60);
@@ -21,6 +24,8 @@ pub fn message(sender: usize, number: u64) -> Bytes {
 pub enum Protocol {
     /// HTTP/1.1 in the clear
     H1,
+    /// HTTP/1.1 over TLS
+    H1Tls,
     /// HTTP/2 over TLS
     H2,
     /// HTTP/3
@@ -31,9 +36,18 @@ impl Protocol {
     pub fn name(self) -> &'static str {
         match self {
             Self::H1 => "h1",
+            Self::H1Tls => "h1-tls",
             Self::H2 => "h2",
             Self::H3 => "h3",
         }
+    }
+
+    pub fn is_h1(self) -> bool {
+        matches!(self, Self::H1 | Self::H1Tls)
+    }
+
+    pub fn alpn(self) -> &'static str {
+        if self.is_h1() { "http/1.1" } else { self.name() }
     }
 
     pub fn scheme(self) -> &'static str {
@@ -57,6 +71,10 @@ pub enum Workload {
     Proxy,
     /// The tiny answer, which a guest reads from the key-value store.
     Read,
+    /// The tiny request from another origin's page.
+    Layers,
+    /// The tiny request with a bearer token.
+    Jwt,
     /// A route that the host answers without a guest. Only its status is checked.
     Health,
     /// A WebSocket message that comes back.
@@ -77,6 +95,8 @@ impl Workload {
             Self::WasiCall => "wasi-call".into(),
             Self::Proxy => "proxy".into(),
             Self::Read => "read".into(),
+            Self::Layers => "stack".into(),
+            Self::Jwt => "jwt".into(),
             Self::Health => "health".into(),
         }
     }
@@ -91,7 +111,7 @@ impl Workload {
 
     pub fn path(self) -> String {
         match self {
-            Self::Tiny | Self::Connect | Self::Proxy | Self::Read => "/".into(),
+            Self::Tiny | Self::Connect | Self::Proxy | Self::Read | Self::Layers | Self::Jwt => "/".into(),
             Self::Call | Self::WasiCall => "/call".into(),
             Self::Kib(_) => format!("/bytes/{}", self.response_length()),
             Self::Echo | Self::SocketEcho => "/echo".into(),
@@ -105,13 +125,26 @@ impl Workload {
         (self == Self::Echo).then_some(ECHO)
     }
 
-    pub fn response_length(self) -> usize {
+    /// The request's fields, beside `Host` and the length.
+    pub fn headers(self, rig: &Rig) -> Vec<(&'static str, String)> {
         match self {
-            Self::Tiny | Self::Connect | Self::Call | Self::WasiCall | Self::Proxy | Self::Read => TINY.len(),
-            Self::Kib(kib) => kib * 1024,
-            Self::Echo => ECHO.len(),
-            Self::Health | Self::SocketEcho | Self::Broadcast => 0,
+            Self::Layers => vec![("origin", ORIGIN.into())],
+            Self::Jwt => vec![("authorization", format!("Bearer {}", rig.issuer.token))],
+            _ => Vec::from_iter(self.upload().map(|_| ("content-type", JSON.into()))),
         }
+    }
+
+    /// The JSON that has to come back.
+    fn answer(self) -> Option<&'static str> {
+        match self {
+            Self::Kib(_) | Self::Health | Self::SocketEcho | Self::Broadcast => None,
+            Self::Echo => self.upload(),
+            _ => Some(TINY),
+        }
+    }
+
+    pub fn response_length(self) -> usize {
+        if let Self::Kib(kib) = self { kib * 1024 } else { self.answer().map_or(0, str::len) }
     }
 
     pub fn verify(self, response: &Response<Bytes>) -> Result<()> {
@@ -122,14 +155,13 @@ impl Workload {
             "the body has {} bytes, not {length}",
             body.len()
         );
-        match self {
-            Self::Tiny | Self::Connect | Self::Call | Self::WasiCall | Self::Proxy | Self::Read => {
-                ensure!(body == TINY, "the body is {body:?}");
-                let content_type = response.headers().get(CONTENT_TYPE);
-                ensure!(content_type.is_some_and(|value| value == JSON), "the type is {content_type:?}");
-            }
-            Self::Echo => ensure!(body == ECHO, "the body is {body:?}"),
-            Self::Kib(_) | Self::Health | Self::SocketEcho | Self::Broadcast => {}
+        if let Some(answer) = self.answer() {
+            ensure!(body == answer, "the body is {body:?}");
+            let content_type = response.headers().get(CONTENT_TYPE);
+            ensure!(
+                self == Self::Echo || content_type.is_some_and(|value| value == JSON),
+                "the type is {content_type:?}"
+            );
         }
         Ok(())
     }

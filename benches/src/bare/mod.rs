@@ -39,7 +39,7 @@ pub async fn serve(options: Options) -> Result<()> {
     match options.protocol {
         Protocol::H1 if options.sockets => sockets::serve(address).await,
         Protocol::H1 => tcp::serve(address, None).await,
-        Protocol::H2 => tcp::serve(address, Some(tls(options)?)).await,
+        Protocol::H1Tls | Protocol::H2 => tcp::serve(address, Some(tls(options)?)).await,
         Protocol::H3 => quic::serve(address, tls(options)?).await,
     }
 }
@@ -53,7 +53,7 @@ fn tls(options: Options) -> Result<ServerConfig> {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![cert], key)?;
-    config.alpn_protocols = vec![options.protocol.name().into()];
+    config.alpn_protocols = vec![options.protocol.alpn().into()];
     Ok(config)
 }
 

@@ -1,4 +1,4 @@
-//! hyper: H1 in the clear, or H2 over rustls.
+//! hyper: H1 in the clear, or H1 or H2 over rustls.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub async fn serve(address: SocketAddr, tls: Option<ServerConfig>) -> Result<()>
         let (stream, _) = listener.accept().await?;
         match &tls {
             None => tokio::spawn(h1(stream)),
-            Some(tls) => tokio::spawn(h2(stream, tls.clone())),
+            Some(tls) => tokio::spawn(secure(stream, tls.clone())),
         };
     }
 }
@@ -33,9 +33,12 @@ async fn h1(stream: TcpStream) -> Result<()> {
     Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(handle)).await?)
 }
 
-async fn h2(stream: TcpStream, tls: TlsAcceptor) -> Result<()> {
+async fn secure(stream: TcpStream, tls: TlsAcceptor) -> Result<()> {
     stream.set_nodelay(true)?;
     let stream = TokioIo::new(tls.accept(stream).await?);
+    if stream.inner().get_ref().1.alpn_protocol() != Some(b"h2") {
+        return Ok(http1::Builder::new().serve_connection(stream, service_fn(handle)).await?);
+    }
     Ok(http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service_fn(handle)).await?)
 }
 

@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
+use http::header::{CONTENT_LENGTH, HOST};
 use http::{Method, Request};
 use tokio::task::JoinSet;
 
 use super::client::{Client, Connection};
 use super::{Load, Tally};
 use crate::rig::Rig;
-use crate::workload::{JSON, Protocol, Workload};
+use crate::workload::{Protocol, Workload};
 
 struct Job {
     client: Client,
@@ -25,7 +25,7 @@ pub async fn run(load: Load, rig: &Rig) -> Result<Tally> {
     let client = Client::new(load.protocol, load.address, rig.certificate.clone())?;
     let started = Instant::now();
     let deadline = started + load.duration;
-    let job = Arc::new(Job { client, workload: load.workload, request: request(load)?, deadline });
+    let job = Arc::new(Job { client, workload: load.workload, request: request(load, rig)?, deadline });
 
     let mut workers = JoinSet::new();
     for _ in 0..load.connections() {
@@ -74,17 +74,20 @@ async fn ask(job: &Job, kept: Option<&mut Connection>) -> Result<()> {
     job.workload.verify(&response)
 }
 
-fn request(load: Load) -> http::Result<Request<Bytes>> {
+fn request(load: Load, rig: &Rig) -> http::Result<Request<Bytes>> {
     let request = match load.protocol {
-        Protocol::H1 => Request::get(load.workload.path()).header(HOST, load.address.to_string()),
+        Protocol::H1 | Protocol::H1Tls => {
+            Request::get(load.workload.path()).header(HOST, load.address.to_string())
+        }
         Protocol::H2 | Protocol::H3 => Request::get(load.url()),
     };
+    let request = load
+        .workload
+        .headers(rig)
+        .into_iter()
+        .fold(request, |request, (name, value)| request.header(name, value));
     match load.workload.upload() {
-        Some(upload) => request
-            .method(Method::POST)
-            .header(CONTENT_TYPE, JSON)
-            .header(CONTENT_LENGTH, upload.len())
-            .body(upload.into()),
+        Some(upload) => request.method(Method::POST).header(CONTENT_LENGTH, upload.len()).body(upload.into()),
         None => request.body(Bytes::new()),
     }
 }

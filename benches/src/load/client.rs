@@ -34,6 +34,7 @@ pub struct Client {
 
 enum Dialer {
     H1,
+    H1Tls(TlsConnector),
     H2(TlsConnector),
     H3(Endpoint),
 }
@@ -42,6 +43,7 @@ impl Client {
     pub fn new(protocol: Protocol, address: SocketAddr, trusted: CertificateDer<'static>) -> Result<Self> {
         let dialer = match protocol {
             Protocol::H1 => Dialer::H1,
+            Protocol::H1Tls => Dialer::H1Tls(Arc::new(tls(protocol.alpn(), trusted)?).into()),
             Protocol::H2 => Dialer::H2(Arc::new(tls(protocol.name(), trusted)?).into()),
             Protocol::H3 => {
                 let crypto = QuicClientConfig::try_from(tls(protocol.name(), trusted)?)?;
@@ -56,6 +58,9 @@ impl Client {
     pub async fn connect(&self) -> Result<Connection> {
         match &self.dialer {
             Dialer::H1 => Connection::h1(tcp(self.address).await?).await,
+            Dialer::H1Tls(tls) => {
+                Connection::h1(tls.connect(SERVER_NAME.try_into()?, tcp(self.address).await?).await?).await
+            }
             Dialer::H2(tls) => {
                 let stream = tls.connect(SERVER_NAME.try_into()?, tcp(self.address).await?).await?;
                 let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;

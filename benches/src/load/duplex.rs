@@ -34,7 +34,7 @@ static BLOCK: LazyLock<Bytes> = LazyLock::new(|| {
 pub async fn echo(address: SocketAddr, protocol: Protocol, length: usize, rig: &Rig) -> Result<()> {
     let path = Workload::Echo.path();
     let request = match protocol {
-        Protocol::H1 => Request::post(path).header(HOST, address.to_string()),
+        Protocol::H1 | Protocol::H1Tls => Request::post(path).header(HOST, address.to_string()),
         Protocol::H2 | Protocol::H3 => Request::post(format!("https://{address}{path}")),
     };
     let request = request.header(CONTENT_LENGTH, length).body(Upload { left: length })?;

@@ -7,7 +7,6 @@ use tokio::process::Command;
 
 use super::{Load, Tally, number, output_of};
 use crate::rig::Rig;
-use crate::workload::JSON;
 
 pub async fn run(load: Load, rig: &Rig) -> Result<Tally> {
     let mut command = Command::new("h2load");
@@ -16,8 +15,9 @@ pub async fn run(load: Load, rig: &Rig) -> Result<Tally> {
     if let Some(upload) = load.workload.upload() {
         let file = rig.scratch.path().join("upload.json");
         fs::write(&file, upload)?;
-        command.args(["-H", &format!("content-type: {JSON}"), "-d"]).arg(file);
+        command.arg("-d").arg(file);
     }
+    command.args(load.header_flags(rig));
 
     let output = output_of(command.arg(load.url())).await?;
     // h2load falls back to H1 without complaint.

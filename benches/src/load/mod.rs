@@ -38,18 +38,25 @@ impl Load {
         format!("{}://{}{}", self.protocol.scheme(), self.address, self.workload.path())
     }
 
+    fn header_flags(&self, rig: &Rig) -> impl Iterator<Item = String> {
+        self.workload
+            .headers(rig)
+            .into_iter()
+            .flat_map(|(name, value)| ["-H".into(), format!("{name}: {value}")])
+    }
+
     fn connections(&self) -> usize {
         match (self.protocol, self.workload) {
             (_, Workload::Connect) => 100,
             (_, Workload::Broadcast) => 1000,
-            (Protocol::H1, _) => 64,
+            (Protocol::H1 | Protocol::H1Tls, _) => 64,
             (Protocol::H2 | Protocol::H3, _) => 4,
         }
     }
 
     /// Requests in flight on each connection.
     fn streams(&self) -> usize {
-        if self.protocol == Protocol::H1 || self.workload == Workload::Connect { 1 } else { 32 }
+        if self.protocol.is_h1() || self.workload == Workload::Connect { 1 } else { 32 }
     }
 
     /// Outside tools do not look at bodies, but their count of bytes shows when bodies go missing.
@@ -87,7 +94,8 @@ impl Generator {
     pub async fn apply(&mut self, hosts: &[String], rig: &Rig) -> Result<Tally> {
         let load = self.load;
         match (load.protocol, load.workload) {
-            (Protocol::H1, _) if self.crowd.is_none() => {
+            (Protocol::H1Tls, Workload::Connect) => self.verified(rig).await,
+            (Protocol::H1 | Protocol::H1Tls, _) if self.crowd.is_none() => {
                 bounded(load.duration, wrk::run(load, hosts, rig)).await
             }
             (Protocol::H2, workload) if workload != Workload::Connect => {

@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use super::{Load, Tally, number, output_of};
 use crate::rig::Rig;
-use crate::workload::{JSON, Workload};
+use crate::workload::Workload;
 
 /// wrk's own summary is rounded. With no `request` or `response` function, no Lua runs during the load.
 const SUMMARY: &str = r#"
@@ -41,8 +41,8 @@ pub async fn run(load: Load, hosts: &[String], rig: &Rig) -> Result<Tally> {
     let mut script = SUMMARY.to_owned();
     if let Some(upload) = load.workload.upload() {
         script += &format!("wrk.method = 'POST'\nwrk.body = [==[{upload}]==]\n");
-        command.args(["-H", &format!("Content-Type: {JSON}")]);
     }
+    command.args(load.header_flags(rig));
     if load.workload == Workload::Connect {
         command.args(["-H", "Connection: close"]);
     }

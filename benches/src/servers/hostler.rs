@@ -11,6 +11,7 @@ use super::{
     in_repository, read_guest,
 };
 use crate::rig::Rig;
+use crate::workload::ORIGIN;
 
 const EVERY_PATH: &str = "path = '/{*rest}'";
 /// As `examples/bench` routes `tiny`.
@@ -56,6 +57,12 @@ pub enum App {
     Proxy,
     /// The SDK guest that reads a key.
     Reader,
+    /// The example's component behind the usual layers.
+    Layered,
+    /// The same, behind `bearer`.
+    Guarded,
+    /// A folder of files.
+    Static,
     /// No app, until one is deployed.
     Nothing,
     /// The same, on a server whose limits and budgets are out of reach.
@@ -93,12 +100,34 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
             Some(write_app(folder, &pool, &format!("{EVERY_PATH}\nproxy = 'pool'"))?)
         }
         App::Reader => Some(guest_app(folder, KV_GUEST, "", ROOT)?),
+        App::Layered => {
+            Some(guest_app(folder, EXAMPLE_GUEST, "", &format!("{ROOT}\nlayers = [{}]", usual_layers()))?)
+        }
+        App::Guarded => {
+            Some(guest_app(folder, EXAMPLE_GUEST, "", &format!("{ROOT}\nlayers = [{}]", rig.issuer.layer))?)
+        }
+        App::Static => {
+            let app = write_app(folder, "", "path = '/bytes/{*file}'\nstatic = 'public'")?;
+            fs::create_dir(app.join("public"))?;
+            for length in [1024, 1 << 20] {
+                fs::write(app.join(format!("public/{length}")), vec![b'x'; length])?;
+            }
+            Some(app)
+        }
         App::Nothing | App::NothingUnlimited => None,
     };
     launch.command.args(app).args(["--http", ANY_PORT, "--https", ANY_PORT]);
     launch.command.arg("--state").arg(folder.join(STATE));
     launch.command.arg("--cert").arg(&rig.cert_file).arg("--key").arg(&rig.key_file);
     launch.until_announced().await
+}
+
+/// Metrics are always on. The rate limit keeps count and is never reached.
+fn usual_layers() -> String {
+    format!(
+        "{{ use = 'request-id' }}, {{ use = 'cors', origins = ['{ORIGIN}'] }}, {{ use = 'security-headers' }}, \
+         {{ use = 'rate-limit', limit = 1000000000, per = '1h' }}"
+    )
 }
 
 /// Writes an app whose one route leads to `guest`. `settings` are the component's.

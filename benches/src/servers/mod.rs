@@ -42,7 +42,7 @@ pub enum Server {
 impl Server {
     pub fn name(self, case: &Case) -> &'static str {
         match self {
-            Self::Hostler(App::Example) if case.workload == Workload::Read => "Hostler without the read",
+            Self::Hostler(_) if case.servers().next() != Some(self) => "Hostler without it",
             Self::Hostler(_) => "Hostler",
             Self::Bare if case.workload.is_socket() => "bare yawc",
             Self::Bare if case.protocol == Protocol::H3 => "bare quinn + h3",

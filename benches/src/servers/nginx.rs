@@ -14,7 +14,11 @@ pub async fn start(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Process
     let folder = launch.folder.path();
     // nginx refuses port 0, so it gets one that was free a moment ago.
     let address = TcpListener::bind(ANY_PORT)?.local_addr()?;
-    let options = if case.protocol == Protocol::H2 { " ssl http2" } else { "" };
+    let options = match case.protocol {
+        Protocol::H2 => " ssl http2",
+        Protocol::H1Tls => " ssl",
+        _ => "",
+    };
     let site = match launch.upstream_address() {
         Some(upstream) => include_str!("nginx-proxy.conf").replace("@UPSTREAM@", &upstream.to_string()),
         None => include_str!("nginx-static.conf").into(),

@@ -1,12 +1,15 @@
 //! The real binary and the library, through real sockets, with real compiled guests.
 
 mod admin;
+mod auth;
 mod bodies;
 mod budgets;
 mod canary;
 mod chains;
 mod cli;
+mod compression;
 mod connections;
+mod cookie_sessions;
 mod data;
 mod deploys;
 mod dev;
@@ -14,7 +17,9 @@ mod durability;
 mod examples;
 mod faults;
 mod known_faults;
+mod layers;
 mod library;
+mod limiters;
 mod manifests;
 mod misbehaving;
 mod outbound;
@@ -26,8 +31,10 @@ mod routing;
 mod secrets;
 mod sessions;
 mod sql;
+mod static_files;
 mod streams;
 mod support;
+mod telemetry;
 mod tenants;
 mod tls;
 mod topics;

@@ -29,6 +29,9 @@ impl Collector for Scrape {
                 let labels = Vec::from_iter(labels.0.iter().map(|(key, value)| (&**key, &**value)));
                 let mut point = encoder.encode_family(&labels)?;
                 match value {
+                    Value::Counter(whole) if *whole == *whole as u64 as f64 => {
+                        point.encode_counter::<NoLabelSet, _, f64>(&(*whole as u64), None)?
+                    }
                     Value::Counter(count) => point.encode_counter::<NoLabelSet, _, f64>(count, None)?,
                     Value::Gauge(level) => point.encode_gauge(level)?,
                     Value::Histogram(all) => {

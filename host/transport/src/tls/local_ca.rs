@@ -82,7 +82,8 @@ fn params(life: Duration) -> CertificateParams {
 fn key(file: &Path) -> Result<(KeyPair, bool), TlsError> {
     match fs::read_to_string(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let key = KeyPair::generate().map_err(blame(file, REMEDY))?;
+            // rcgen's default, P-384, makes each handshake several times dearer.
+            let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(blame(file, REMEDY))?;
             disk::write(file, key.serialize_pem().as_bytes()).map_err(blame(file, REMEDY))?;
             Ok((key, true))
         }

@@ -127,8 +127,18 @@ impl Client {
         self.call("GET", path).await
     }
 
+    pub async fn get_with(&self, path: &str, fields: &[(&str, &str)]) -> Reply {
+        self.call_with("GET", path, fields).await
+    }
+
+    pub async fn call_with(&self, method: &str, path: &str, fields: &[(&str, &str)]) -> Reply {
+        let head =
+            fields.iter().fold(self.request(method, path), |head, (name, value)| head.header(*name, *value));
+        self.send(head, Body::empty()).await
+    }
+
     pub async fn call(&self, method: &str, path: &str) -> Reply {
-        self.send(self.request(method, path), Body::empty()).await
+        self.call_with(method, path, &[]).await
     }
 
     pub async fn post(&self, path: &str, body: impl Into<Body>) -> Reply {

@@ -32,6 +32,11 @@ pub fn app(name: &str, guest: &str, options: &str) -> String {
     )
 }
 
+/// The probe behind these layers.
+pub async fn layered(layers: &str) -> Host {
+    Host::with(&format!("layers = [{layers}]\n{}", app("main", "probe", ""))).await
+}
+
 /// What the guests' `/bytes/N` answers.
 pub fn pattern(length: usize) -> Vec<u8> {
     let mut pattern = (0..251).collect::<Vec<u8>>().repeat(length / 251 + 1);

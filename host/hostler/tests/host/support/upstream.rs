@@ -1,5 +1,6 @@
 //! An HTTP/1.1 server for the host to call, which counts what reaches it and can be killed and brought back.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -21,6 +23,7 @@ pub struct Seen {
     open: AtomicUsize,
     requests: AtomicUsize,
     is_dead: AtomicBool,
+    pages: Mutex<HashMap<String, String>>,
 }
 
 pub struct Upstream {
@@ -55,6 +58,11 @@ impl Upstream {
         }
     }
 
+    /// From now on the path answers with this.
+    pub fn publish(&self, path: &str, page: impl ToString) {
+        self.seen.pages.lock().insert(path.into(), page.to_string());
+    }
+
     pub fn connections(&self) -> usize {
         self.seen.connections.load(Relaxed)
     }
@@ -78,7 +86,7 @@ async fn accept(listener: TcpListener, seen: Arc<Seen>) {
         }
         connections.spawn(async move {
             seen.open.fetch_add(1, Relaxed);
-            let service = service_fn(|request| answer(request, peer, seen.requests.fetch_add(1, Relaxed)));
+            let service = service_fn(|request| answer(request, peer, &seen));
             _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service).await;
             seen.open.fetch_sub(1, Relaxed);
         });
@@ -88,8 +96,12 @@ async fn accept(listener: TcpListener, seen: Arc<Seen>) {
 async fn answer(
     request: http::Request<Incoming>,
     peer: SocketAddr,
-    before: usize,
+    seen: &Seen,
 ) -> Result<http::Response<Body>, Infallible> {
+    let before = seen.requests.fetch_add(1, Relaxed);
+    if let Some(page) = seen.pages.lock().get(request.uri().path()) {
+        return Ok(http::Response::new(page.clone().into()));
+    }
     let mut report = format!("method={}\ntarget={}\nport={}\n", request.method(), request.uri(), peer.port());
     for (name, value) in request.headers() {
         report += &format!("header:{name}={}\n", value.to_str().unwrap());

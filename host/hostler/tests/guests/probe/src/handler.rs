@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use hostler_sdk::bindings::hostler::http::streaming::{self, Writer};
 use hostler_sdk::http::response::Builder;
-use hostler_sdk::{Body, BoxError, Error, Request, Response, context};
+use hostler_sdk::{Body, BoxError, Error, Request, Response, context, metrics};
 
 thread_local!(static KEPT: RefCell<Body> = RefCell::default());
 
@@ -20,7 +20,18 @@ pub fn handle(request: Request) -> Result<Response, BoxError> {
     if let Some(names) = request.headers().get("trailer") {
         head = head.header("trailer", names);
     }
+    for (name, value) in request.headers() {
+        if let Some(name) = name.as_str().strip_prefix("say-") {
+            head = head.header(name, value);
+        }
+    }
     let body: Body = match route {
+        "login" => context::set_session(argument).map(Body::from)?,
+        "tally" => {
+            let labels = [("kind", request.uri().query().unwrap_or_default())];
+            let outcome = metrics::count(argument, &labels, 2.0).and(metrics::observe(argument, &labels, 5.0, &[1.0, 10.0]));
+            format!("{outcome:?}").into()
+        }
         "" => "hello".into(),
         "count" => crate::count().to_string().into(),
         "echo" | "pass" => request.into_body(),
@@ -133,6 +144,10 @@ fn inspect(request: &Request) -> Result<String, BoxError> {
     writeln!(text, "target={}", uri.path_and_query().ok_or("no target")?)?;
     for (name, value) in request.headers() {
         writeln!(text, "header:{name}={}", value.to_str()?)?;
+    }
+    // As the other contracts get them.
+    for (name, fact) in [("claims", context::claims()), ("session", context::session())] {
+        fact.iter().try_for_each(|fact| writeln!(text, "header:hostler-{name}={fact}"))?;
     }
     writeln!(text, "peer={}\nprotocol={:?}", connection.peer, connection.protocol)?;
     writeln!(text, "certificate={}", connection.certificate.is_some())?;

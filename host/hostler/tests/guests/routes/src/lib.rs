@@ -98,6 +98,7 @@ pub fn route(head: Head) -> Action {
         ["trap"] => trap(),
         ["trap-after-head"] => return Action::TrapAfterHead(Duration::from_millis(100)),
         ["short"] => Reply { headers: vec![header("content-length", "10")], ..Reply::ok("short") },
+        ["login", text] => Reply { headers: vec![header("hostler-set-session", text)], ..Reply::ok("") },
         ["copy-headers"] => copy_headers(head.headers),
         ["fetch"] => return Action::Fetch(query.parse().unwrap()),
         ["config", key] => wasi::config::store::get(key).unwrap().map_or_else(Reply::not_found, Reply::ok),
