@@ -4,11 +4,12 @@ import base64
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_private_key
@@ -20,6 +21,21 @@ LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 30
 # A debug build compiles every component before it listens.
 START_SECONDS = 120
+
+
+def eventually(is_done: Callable[[], object], complaint: Callable[[], str]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not is_done():
+        assert time.monotonic() < deadline, complaint()
+        time.sleep(0.05)
+
+
+def write_app(folder: Path, manifest: str, *files: Path) -> Path:
+    folder.mkdir(exist_ok=True)
+    (folder / "hostler.toml").write_text(manifest)
+    for file in files:
+        shutil.copy(file, folder)
+    return folder
 
 
 def build_example(name: str) -> Path:
@@ -42,6 +58,12 @@ class Server:
     state: Path
     http_port: int
     https_port: int
+    admin_port: int
+
+    @property
+    def admin(self) -> "Server":
+        """For a client that is to reach the admin listener."""
+        return replace(self, https_port=self.admin_port)
 
     @property
     def ca(self) -> Path:
@@ -52,10 +74,14 @@ class Server:
         return subprocess.check_output([BINARY, *words, "--state", self.state], text=True)
 
     def await_log(self, app: str, text: str) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while text not in (log := self.command("logs", app)):
-            assert time.monotonic() < deadline, f"{text!r} is not in the log:\n{log}"
-            time.sleep(0.05)
+        eventually(
+            lambda: text in self.command("logs", app),
+            lambda: f"{text!r} is not in the log:\n{self.command('logs', app)}",
+        )
+
+    def token(self, name: str, *flags: str) -> str:
+        """A new token for remote admin."""
+        return self.command("tokens", "create", name, *flags).strip()
 
     def key_hash(self) -> str:
         """The base64 SHA-256 of the public key that every leaf shares."""
@@ -79,24 +105,30 @@ class Server:
 
 
 @contextmanager
-def serve(folder: Path, *apps: Path) -> Iterator[Server]:
-    """Serves `apps` on free ports. The server shares our stderr, so pytest shows its log with a failure."""
-    state, output = folder / "state", folder / "stdout"
+def serve(folder: Path, *apps: Path, config: str = "") -> Iterator[Server]:
+    """Serves `apps` on free ports, with `config` in the operator's file.
+
+    The server shares our stderr, so pytest shows its log with a failure.
+    """
+    state, output, operator = folder / "state", folder / "stdout", folder / "server.toml"
+    operator.write_text(f'admin = "{LOOPBACK}:0"\n{config}')
     flags = ["--http", f"{LOOPBACK}:0", "--https", f"{LOOPBACK}:0", "--state", str(state)]
+    flags += ["--config", str(operator)]
     with (
         output.open("wb") as stdout,
         subprocess.Popen([BINARY, "serve", *apps, *flags], stdout=stdout) as process,
     ):
         try:
             ports = _await_ports(process, output)
-            yield Server(process, state, int(ports["http"]), int(ports["https"]))
+            yield Server(process, state, int(ports["http"]), int(ports["https"]), int(ports["admin API"]))
         finally:
             process.kill()
 
 
 def _await_ports(process: subprocess.Popen[bytes], output: Path) -> dict[str, str]:
     deadline = time.monotonic() + START_SECONDS
-    while len(ports := dict(re.findall(r"listening on (https?)://\S+:(\d+)\s", output.read_text()))) < 2:
+    listener = re.compile(r"(?m)^(?:listening on )?(https?|admin API)(?:://| on )\S+:(\d+)\s")
+    while len(ports := dict(listener.findall(output.read_text()))) < 3:
         assert process.poll() is None, f"hostler exited with {process.returncode} before it listened"
         assert time.monotonic() < deadline, f"hostler did not listen within {START_SECONDS} s"
         time.sleep(0.05)

@@ -34,3 +34,20 @@ def live(tmp_path_factory, live_app):
     """A guest that echoes, and takes a datagram that begins with `!` as an order."""
     with serve(tmp_path_factory.mktemp("live"), live_app) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def site_app():
+    return build_example("site")
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, site_app):
+    with serve(tmp_path_factory.mktemp("site"), site_app) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def probe_wasm():
+    """A handler and a middleware that do whatever a test asks."""
+    return build_guest("probe")
