@@ -6,11 +6,16 @@ import os
 import shutil
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 
-from playwright.sync_api import Page, Playwright, sync_playwright
+from playwright.sync_api import Page, Playwright, expect, sync_playwright
 
 from harness.client import Answer, Client, Protocol, Request
 from harness.server import LOOPBACK, PATIENCE_SECONDS, Server
+
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+
+BLOCKED = "Content Security Policy"
 
 FETCH = """async ({ url, method, headers, body, patience }) => {
     const timing = new Promise(resolve => new PerformanceObserver((list, observer) => {
@@ -58,11 +63,15 @@ class Chromium(Client):
             executable_path=executable, args=flags, chromium_sandbox=sandbox
         )
         self._pages: dict[str, Page] = {}
+        #: What the pages have thrown, and what their Content-Security-Policy has blocked.
+        self.faults: list[str] = []
 
     def visit(self, host: str, target: str = "/") -> Page:
         """A page with connections of its own, as another user's would have."""
         page = self._browser.new_page()
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.on("pageerror", lambda error: self.faults.append(error.message))
+        page.on("console", lambda line: self.faults.extend([line.text] if BLOCKED in line.text else []))
         page.goto(self.url(host, target))
         return page
 
@@ -81,6 +90,14 @@ class Chromium(Client):
 
     def close(self) -> None:
         self._browser.close()
+
+
+def photograph(page: Page, name: str) -> None:
+    """Saves the page, light and dark, in the folder that SCREENSHOTS names, if it is set."""
+    if folder := os.environ.get("SCREENSHOTS"):
+        for scheme in ("dark", "light"):
+            page.emulate_media(color_scheme=scheme)
+            page.screenshot(path=Path(folder, f"{name}-{scheme}.png"), full_page=True)
 
 
 @cache

@@ -3,6 +3,7 @@
 HELLO = "hello.localhost"
 CHAT = "chat.localhost"
 LIVE = "live.localhost"
+SITE = "site.localhost"
 BENCH = "bench.localhost"
 
 KIB = 1 << 10

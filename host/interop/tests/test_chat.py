@@ -8,11 +8,8 @@ from playwright.sync_api import expect
 
 from harness.browser import Chromium
 from harness.examples import CHAT
-from harness.server import PATIENCE_SECONDS
 
 NAMES = {"http/1.1": "HTTP/1.1", "h2": "HTTP/2", "h3": "HTTP/3"}
-
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
 def enter(browser, name, transport):
