@@ -4,12 +4,13 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 
-use crate::servers::Server::{self, Bare, Hostler, Nginx, NodeWs, Wasmtime};
+use crate::servers::Server::{self, Bare, Hostler, Nginx, NodeMcp, NodeWs, Wasmtime};
 use crate::servers::{App, Tuning};
 use crate::trials::Trial;
 use crate::workload::Protocol::{self, H1, H1Tls, H2, H3};
 use crate::workload::Workload::{
-    self, Broadcast, Call, Connect, Echo, Jwt, Kib, Layers, Proxy, Read, SocketEcho, Tiny, WasiCall,
+    self, Broadcast, Call, Connect, Echo, Jwt, Kib, Layers, Order, Proxy, Read, SocketEcho, Tiny, Tool,
+    WasiCall,
 };
 
 /// One way to run Hostler and the peers that do the same job, on each protocol with each workload.
@@ -99,6 +100,20 @@ const SUITES: &[Suite] = &[
         peers: &[(Hostler(App::Example), Some(0.8))],
         protocols: &[H1],
         workloads: &[Jwt],
+    },
+    Suite {
+        name: "api",
+        app: App::Validated,
+        peers: &[(Hostler(App::Unvalidated), Some(0.8))],
+        protocols: &[H1],
+        workloads: &[Order],
+    },
+    Suite {
+        name: "api",
+        app: App::Mcp,
+        peers: &[(NodeMcp, Some(5.0))],
+        protocols: &[H1],
+        workloads: &[Tool],
     },
     Suite {
         name: "static",

@@ -10,11 +10,12 @@ use crate::load::{Generator, Load, Tally};
 use crate::rig::Rig;
 use crate::servers::{Process, Server};
 use crate::trials::{FULL_CROWD, FULL_SIZE};
+use crate::workload::Workload;
 
 /// No HTTP server here compiles at run time, so this only has to fill pools and fault pages in.
 const WARM_UP: Duration = Duration::from_millis(300);
 /// Node optimises its code as it runs, and on the same core.
-const SOCKET_WARM_UP: Duration = Duration::from_secs(3);
+const NODE_WARM_UP: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -95,7 +96,8 @@ pub async fn case(case: &Case, rig: &Rig, plan: &Plan) -> Vec<(Server, Outcome)>
 
 async fn prepare(server: Server, case: &Case, rig: &Rig) -> Result<Option<Process>> {
     let Some(process) = server.start(case, rig).await? else { return Ok(None) };
-    let warm_up = if case.workload.is_socket() { SOCKET_WARM_UP } else { WARM_UP };
+    let warm_up =
+        if case.workload.is_socket() || case.workload == Workload::Tool { NODE_WARM_UP } else { WARM_UP };
     let generator = Generator::new(load_on(&process, case, warm_up), rig).await?;
     generator.check(rig).await.context("the check of its answers failed")?;
     Ok(Some(process))

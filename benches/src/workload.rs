@@ -1,5 +1,7 @@
 //! What is asked of a server, and what a right answer is.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -12,6 +14,25 @@ pub const ORIGIN: &str = "https://shop.example";
 pub const TINY: &str = r#"{"ok":true}"#;
 const ECHO: &str = r#"{"id":12345,"name":"hostler","tags":["inn","horse"],"n":1.5}"#;
 const _: () = assert!(ECHO.len() == 60);
+static ORDER: LazyLock<String> = LazyLock::new(|| {
+    let line = |n| {
+        format!(
+            r#"{{"sku":"OAT-{n}","name":"Rolled oats in a paper sack, size {n}","count":{n},"gift":false}}"#
+        )
+    };
+    format!(
+        r#"{{"customer":"The inn on the hill","lines":[{}]}}"#,
+        Vec::from_iter((11..23).map(line)).join(",")
+    )
+});
+const CALL: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"add","arguments":{"a":2,"b":3},"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}"#;
+const TOOL_FIELDS: [(&str, &str); 5] = [
+    ("content-type", JSON),
+    ("accept", "application/json, text/event-stream"),
+    ("mcp-protocol-version", "2026-07-28"),
+    ("mcp-method", "tools/call"),
+    ("mcp-name", "add"),
+];
 /// Tells a subscriber that it gets whatever is published from now on.
 pub const SUBSCRIBED: &str = "subscribed";
 
@@ -75,6 +96,10 @@ pub enum Workload {
     Layers,
     /// The tiny request with a bearer token.
     Jwt,
+    /// A 1 KiB order, which a guest parses and writes back.
+    Order,
+    /// A call of an MCP tool.
+    Tool,
     /// A route that the host answers without a guest. Only its status is checked.
     Health,
     /// A WebSocket message that comes back.
@@ -97,6 +122,8 @@ impl Workload {
             Self::Read => "read".into(),
             Self::Layers => "stack".into(),
             Self::Jwt => "jwt".into(),
+            Self::Order => "validate".into(),
+            Self::Tool => "tool".into(),
             Self::Health => "health".into(),
         }
     }
@@ -114,7 +141,8 @@ impl Workload {
             Self::Tiny | Self::Connect | Self::Proxy | Self::Read | Self::Layers | Self::Jwt => "/".into(),
             Self::Call | Self::WasiCall => "/call".into(),
             Self::Kib(_) => format!("/bytes/{}", self.response_length()),
-            Self::Echo | Self::SocketEcho => "/echo".into(),
+            Self::Echo | Self::SocketEcho | Self::Order => "/echo".into(),
+            Self::Tool => "/mcp".into(),
             Self::Broadcast => "/subscribe".into(),
             Self::Health => "/healthz".into(),
         }
@@ -122,7 +150,12 @@ impl Workload {
 
     /// The JSON to POST. Without it the request is a GET.
     pub fn upload(self) -> Option<&'static str> {
-        (self == Self::Echo).then_some(ECHO)
+        match self {
+            Self::Echo => Some(ECHO),
+            Self::Order => Some(&ORDER),
+            Self::Tool => Some(CALL),
+            _ => None,
+        }
     }
 
     /// The request's fields, beside `Host` and the length.
@@ -130,6 +163,7 @@ impl Workload {
         match self {
             Self::Layers => vec![("origin", ORIGIN.into())],
             Self::Jwt => vec![("authorization", format!("Bearer {}", rig.issuer.token))],
+            Self::Tool => TOOL_FIELDS.map(|(name, value)| (name, value.into())).into(),
             _ => Vec::from_iter(self.upload().map(|_| ("content-type", JSON.into()))),
         }
     }
@@ -137,8 +171,8 @@ impl Workload {
     /// The JSON that has to come back.
     fn answer(self) -> Option<&'static str> {
         match self {
-            Self::Kib(_) | Self::Health | Self::SocketEcho | Self::Broadcast => None,
-            Self::Echo => self.upload(),
+            Self::Kib(_) | Self::Health | Self::Tool | Self::SocketEcho | Self::Broadcast => None,
+            Self::Echo | Self::Order => self.upload(),
             _ => Some(TINY),
         }
     }
@@ -150,8 +184,12 @@ impl Workload {
     pub fn verify(self, response: &Response<Bytes>) -> Result<()> {
         let (status, body, length) = (response.status(), response.body(), self.response_length());
         ensure!(status == StatusCode::OK, "the status is {status}");
+        if self == Self::Tool {
+            let message: serde_json::Value = serde_json::from_slice(body)?;
+            ensure!(message["result"]["content"][0]["text"] == "5", "the body is {body:?}");
+        }
         ensure!(
-            self == Self::Health || body.len() == length,
+            matches!(self, Self::Health | Self::Tool) || body.len() == length,
             "the body has {} bytes, not {length}",
             body.len()
         );

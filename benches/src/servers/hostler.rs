@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 
 use super::process::STATE;
 use super::{
-    ANY_PORT, CALL_GUEST, EXAMPLE_GUEST, KV_GUEST, Launch, P2_GUEST, P3_GUEST, Process, SOCKETS_GUEST,
-    in_repository, read_guest,
+    ANY_PORT, CALL_GUEST, EXAMPLE_GUEST, KV_GUEST, Launch, MCP_GUEST, P2_GUEST, P3_GUEST, Process,
+    SOCKETS_GUEST, in_repository, read_guest,
 };
 use crate::rig::Rig;
 use crate::workload::ORIGIN;
@@ -61,6 +61,10 @@ pub enum App {
     Layered,
     /// The same, behind `bearer`.
     Guarded,
+    /// A typed JSON route, with and without `validate`.
+    Validated,
+    Unvalidated,
+    Mcp,
     /// A folder of files.
     Static,
     /// No app, until one is deployed.
@@ -106,6 +110,19 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
         App::Guarded => {
             Some(guest_app(folder, EXAMPLE_GUEST, "", &format!("{ROOT}\nlayers = [{}]", rig.issuer.layer))?)
         }
+        App::Validated => Some(guest_app(
+            folder,
+            MCP_GUEST,
+            "",
+            &format!("{EVERY_PATH}\nlayers = [{{ use = 'validate' }}]"),
+        )?),
+        App::Unvalidated => Some(guest_app(folder, MCP_GUEST, "", EVERY_PATH)?),
+        App::Mcp => Some(guest_app(
+            folder,
+            MCP_GUEST,
+            "",
+            &format!("path = '/mcp'\nbuiltin = 'mcp'\n[[routes]]\n{ROOT}"),
+        )?),
         App::Static => {
             let app = write_app(folder, "", "path = '/bytes/{*file}'\nstatic = 'public'")?;
             fs::create_dir(app.join("public"))?;

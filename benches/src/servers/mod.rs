@@ -25,6 +25,7 @@ pub const LARGE_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_large.w
 pub const MINIMAL_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_minimal.wasm";
 const CALL_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_call.wasm";
 const KV_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_kv.wasm";
+const MCP_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_mcp.wasm";
 const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
 const P3_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p3.wasm";
 const SOCKETS_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_sockets.wasm";
@@ -37,6 +38,7 @@ pub enum Server {
     Wasmtime(Tuning),
     Nginx,
     NodeWs,
+    NodeMcp,
 }
 
 impl Server {
@@ -50,13 +52,14 @@ impl Server {
             Self::Wasmtime(tuning) => tuning.name(),
             Self::Nginx => "nginx",
             Self::NodeWs => "Node ws",
+            Self::NodeMcp => "TypeScript SDK",
         }
     }
 
     pub fn serves(self, protocol: Protocol, workload: Workload) -> bool {
         match self {
             Self::Hostler(_) | Self::Bare => true,
-            Self::Wasmtime(_) | Self::NodeWs => protocol == Protocol::H1,
+            Self::Wasmtime(_) | Self::NodeWs | Self::NodeMcp => protocol == Protocol::H1,
             // Stock nginx cannot echo, and many builds lack H3.
             Self::Nginx => protocol != Protocol::H3 && workload != Workload::Echo,
         }
@@ -79,13 +82,16 @@ impl Server {
                 wasmtime::start(launch(program).await?, tuning).await
             }
             (Self::Nginx, _, Some(program)) => nginx::start(launch(program).await?, case, rig).await,
-            (Self::NodeWs, ..)
+            (Self::NodeWs | Self::NodeMcp, ..)
                 if let Some(program) = &rig.node
-                    && node::has_ws() =>
+                    && node::is_installed() =>
             {
-                node::start(launch(program).await?).await
+                node::start(launch(program).await?, if self == Self::NodeWs { "ws.cjs" } else { "mcp.cjs" })
+                    .await
             }
-            (Self::Wasmtime(_), None, _) | (Self::Nginx, _, None) | (Self::NodeWs, ..) => return Ok(None),
+            (Self::Wasmtime(_), None, _) | (Self::Nginx, _, None) | (Self::NodeWs | Self::NodeMcp, ..) => {
+                return Ok(None);
+            }
         };
         process.map(Some)
     }

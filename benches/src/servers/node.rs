@@ -1,16 +1,16 @@
-//! Node's `ws`, from the folder that `benches/run` installs it in.
+//! Node's peers, with the packages that `benches/run` installs.
 
 use anyhow::Result;
 
 use super::{Launch, Process, in_repository};
 
-const MODULES: &str = "target/ws/node_modules";
+const MODULES: &str = "target/node/node_modules";
 
-pub fn has_ws() -> bool {
-    in_repository(MODULES).join("ws").is_dir()
+pub fn is_installed() -> bool {
+    in_repository(MODULES).is_dir()
 }
 
-pub async fn start(mut launch: Launch) -> Result<Process> {
-    launch.command.env("NODE_PATH", in_repository(MODULES)).arg(in_repository("benches/ws/server.cjs"));
+pub async fn start(mut launch: Launch, script: &str) -> Result<Process> {
+    launch.command.env("NODE_PATH", in_repository(MODULES)).arg(in_repository("benches/node").join(script));
     launch.until_announced().await
 }

@@ -18,6 +18,7 @@ macro_rules! world {
                     "hostler:http/types@0.1.0": crate::bindings::hostler::http::types,
                     "hostler:http/context@0.1.0": crate::bindings::hostler::http::context,
                     "hostler:http/kv@0.1.0": crate::bindings::hostler::http::kv,
+                    "hostler:http/mcp-client@0.1.0": crate::bindings::hostler::http::mcp_client,
                     "hostler:http/metrics@0.1.0": crate::bindings::hostler::http::metrics,
                     "hostler:http/outbound@0.1.0": crate::bindings::hostler::http::outbound,
                     "hostler:http/sql@0.1.0": crate::bindings::hostler::http::sql,
@@ -31,6 +32,28 @@ macro_rules! world {
 world!(service, "service", "hostler_sdk::export::service", "export_service");
 world!(layer, "layer", "hostler_sdk::export::layer", "export_layer");
 world!(listener, "listener", "hostler_sdk::export::listener", "export_listener");
+#[cfg(feature = "mcp")]
+world!(provider, "provider", "hostler_sdk::export::provider", "export_provider");
+
+#[cfg(feature = "api")]
+pub mod described {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "described",
+        pub_export_macro: true,
+        export_macro_name: "export_described",
+        default_bindings_module: "hostler_sdk::export::described",
+    });
+}
+
+/// A function's own name, which a closure does not have.
+#[cfg(feature = "api")]
+pub(crate) fn name_of<F>() -> Option<&'static str> {
+    std::any::type_name::<F>()
+        .rsplit("::")
+        .next()
+        .filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+}
 
 pub fn handle<O: Outcome>(request: WireRequest, handler: impl FnOnce(Request) -> O) -> Answer {
     wire::send_response(handler(wire::request(request)?).into_result()?)

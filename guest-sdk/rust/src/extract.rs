@@ -8,7 +8,7 @@ use {
 };
 
 /// Of a form or a JSON document. For more, read the body and parse it yourself.
-pub const MAX_BODY: usize = 2 << 20;
+pub const MAX_BODY: usize = 4 << 20;
 
 pub fn cookie<'a, B>(request: &'a http::Request<B>, name: &str) -> Option<&'a str> {
     let mut pairs =
@@ -26,7 +26,7 @@ pub fn bearer<B>(request: &http::Request<B>) -> Option<&str> {
 }
 
 #[cfg(any(feature = "json", feature = "forms"))]
-fn body(request: Request, wanted: &str, suffix: &str) -> Result<Vec<u8>, Error> {
+fn body(request: &mut Request, wanted: &str, suffix: &str) -> Result<Vec<u8>, Error> {
     let kind = request
         .headers()
         .get(http::header::CONTENT_TYPE)
@@ -35,7 +35,7 @@ fn body(request: Request, wanted: &str, suffix: &str) -> Result<Vec<u8>, Error> 
     if kind != wanted && !kind.ends_with(suffix) {
         return Err(Error::Invalid(format!("the Content-Type is not {wanted}")));
     }
-    let (mut body, mut all) = (request.into_body(), Vec::new());
+    let (mut body, mut all) = (std::mem::take(request.body_mut()), Vec::new());
     while let Some(chunk) = body.chunk()? {
         if all.len() + chunk.len() > MAX_BODY {
             return Err(Error::TooLarge);
@@ -46,8 +46,13 @@ fn body(request: Request, wanted: &str, suffix: &str) -> Result<Vec<u8>, Error> 
 }
 
 #[cfg(feature = "json")]
-pub fn json<T: DeserializeOwned>(request: Request) -> Result<T, Error> {
-    serde_json::from_slice(&body(request, "application/json", "+json")?).map_err(crate::error::invalid)
+pub(crate) fn json_body(request: &mut Request) -> Result<Vec<u8>, Error> {
+    body(request, "application/json", "+json")
+}
+
+#[cfg(feature = "json")]
+pub fn json<T: DeserializeOwned>(mut request: Request) -> Result<T, Error> {
+    serde_json::from_slice(&json_body(&mut request)?).map_err(crate::error::invalid)
 }
 
 /// Into a struct, where a repeated key fills a `Vec`, or into a list of pairs.
@@ -58,7 +63,7 @@ pub fn query<T: DeserializeOwned>(request: &Request) -> Result<T, Error> {
 
 /// A form without files, read as a [`query`] is. For one with files, see [`multipart`](crate::multipart).
 #[cfg(feature = "forms")]
-pub fn form<T: DeserializeOwned>(request: Request) -> Result<T, Error> {
+pub fn form<T: DeserializeOwned>(mut request: Request) -> Result<T, Error> {
     const KIND: &str = "application/x-www-form-urlencoded";
-    serde_html_form::from_bytes(&body(request, KIND, KIND)?).map_err(crate::error::invalid)
+    serde_html_form::from_bytes(&body(&mut request, KIND, KIND)?).map_err(crate::error::invalid)
 }

@@ -34,6 +34,8 @@ macro_rules! into_cases {
     )*};
 }
 
+#[cfg(feature = "api")]
+pub mod api;
 mod body;
 pub mod context;
 mod error;
@@ -41,6 +43,8 @@ mod error;
 pub mod export;
 pub mod extract;
 pub mod kv;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 pub mod metrics;
 #[cfg(feature = "forms")]
 pub mod multipart;
@@ -61,6 +65,8 @@ pub use body::Body;
 pub use error::{BoxError, Error, Outcome};
 pub use http;
 pub use next::Next;
+#[cfg(any(feature = "api", feature = "mcp"))]
+pub use schemars;
 pub use service::call;
 pub use writer::{ServerEvent, Writer};
 

@@ -28,6 +28,10 @@ impl Value {
         if let Self::Integer(number) = self { Some(*number) } else { None }
     }
 
+    pub fn as_bool(&self) -> Option<bool> {
+        self.as_integer().map(|number| number != 0)
+    }
+
     pub fn as_text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }

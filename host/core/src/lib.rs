@@ -13,6 +13,7 @@ pub mod fields;
 mod handler;
 mod identity;
 pub mod log;
+pub mod mcp;
 pub mod metrics;
 mod origins;
 pub mod path;

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use hostler_core::Handler;
 use hostler_core::realtime::Listener;
-use hostler_sandbox::{App, Code, Guest, Placement, Sandbox, Tenant};
+use hostler_sandbox::{App, Code, Guest, Placement, Profile, Sandbox, Tenant};
 use tower::Layer as _;
 
 use crate::builtin::{INBOUND_LAYERS, Kit};
@@ -52,7 +52,7 @@ pub(crate) struct Cast<'a> {
     natives: &'a Natives,
     kit: &'a Kit,
     components: &'a BTreeMap<String, Component>,
-    guests: BTreeMap<String, Arc<Guest>>,
+    pub guests: BTreeMap<String, Arc<Guest>>,
 }
 
 impl<'a> Cast<'a> {
@@ -80,11 +80,15 @@ impl<'a> Cast<'a> {
         Ok(Self { sandbox, natives, kit, components, guests })
     }
 
-    pub async fn warm(&self) -> Result<(), Problem> {
+    pub async fn warm(&self) -> Result<BTreeMap<String, Profile>, Problem> {
+        let mut profiles = BTreeMap::new();
         for ((name, guest), component) in self.guests.iter().zip(self.components.values()) {
-            guest.warm().await.map_err(|error| component.place.blame(name, error))?;
+            profiles.insert(
+                name.clone(),
+                guest.warm().await.map_err(|error| component.place.blame(name, error))?,
+            );
         }
-        Ok(())
+        Ok(profiles)
     }
 
     pub fn listeners(&self) -> impl Iterator<Item = Arc<dyn Listener>> {
@@ -99,7 +103,7 @@ impl<'a> Cast<'a> {
                     slots: 0,
                 });
             }
-            Kind::Builtin => return Ok(Chain { handler: self.kit.handler(target)?, slots: 0 }),
+            Kind::Builtin => return self.kit.handler(target),
             _ => {}
         }
         let guest = self.guest(target)?;

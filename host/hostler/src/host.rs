@@ -43,8 +43,9 @@ pub(crate) struct Draft<'a> {
 
 impl Draft<'_> {
     pub fn publish(mut self) {
-        self.table.tell_connections();
+        let boards = self.table.tell_connections();
         let retired = self.host.table.swap(self.table.into());
+        boards.iter().for_each(|board| board.announce_lists());
         // Unmapping a version's code and instances is too slow for a worker.
         tokio::task::spawn_blocking(move || drop(retired));
     }

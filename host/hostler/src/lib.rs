@@ -17,6 +17,7 @@
 pub mod admin;
 mod builtin;
 mod bundle;
+mod catalogue;
 mod chain;
 mod config;
 mod control;

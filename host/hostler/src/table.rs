@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use hostler_core::{Cause, Handler};
+use hostler_layers::mcp::Board;
 use hostler_realtime::Hub;
 use http::StatusCode;
 use imbl::OrdMap;
@@ -174,7 +175,11 @@ impl Table {
     }
 
     /// Moves, drains or closes the connections of the apps that have changed. Call it when the copy is sure to be used.
-    pub fn tell_connections(&mut self) {
+    /// Returns the boards whose clients have to hear of it once it is.
+    pub fn tell_connections(&mut self) -> Vec<Arc<Board>> {
+        let apps = self.changed.iter().filter_map(|(id, _)| self.apps.get(id));
+        let mut boards = Vec::from_iter(apps.map(|app| app.release.live.ledger.board.clone()));
+        boards.dedup_by(|a, b| Arc::ptr_eq(a, b));
         for (id, hub) in std::mem::take(&mut self.changed) {
             match self
                 .apps
@@ -185,6 +190,7 @@ impl Table {
                 None => hub.close("the app has been removed"),
             }
         }
+        boards
     }
 
     /// The same tenants and apps under another operator's file.

@@ -10,7 +10,7 @@ use hostler_realtime::Venue;
 use hostler_sandbox::{App, Shape};
 use hostler_store::Rights;
 
-use crate::builtin::{self, Kit, Own};
+use crate::builtin::{self, Api, Kit, Own, Sources};
 use crate::chain::{self, Cast, Chain};
 use crate::egress::{Egress, Guard};
 use crate::manifest::{Kind, Manifest, Target};
@@ -20,7 +20,7 @@ use crate::tenants::{Account, Ledger};
 use crate::{Files, Problem, Terms};
 
 pub struct Version {
-    pub manifest: Manifest,
+    pub manifest: Arc<Manifest>,
     /// What each component turned out to be.
     pub shapes: BTreeMap<String, Shape>,
     /// The operator deployed it, so of its tenant's terms only the budgets and the layers apply.
@@ -47,6 +47,7 @@ impl Version {
         manifest: Manifest,
         files: &dyn Files,
     ) -> Result<Arc<Self>, Problem> {
+        let manifest = Arc::new(manifest);
         let (assets, folders, memory) = read_assets(&manifest, files, &ledger.account)?;
         let codes =
             chain::compile(&stage.sandbox, &ledger.account.sandbox, &manifest.components, files).await?;
@@ -58,14 +59,16 @@ impl Version {
         if let Some(data) = &ledger.data {
             data.load_secrets().await?;
         }
-        builtin::make_session_keys(&manifest, ledger).await?;
+        builtin::make_keys(&manifest, ledger).await?;
         let paths = manifest.routes.iter().map(|route| route.path.clone());
         let meter = Arc::new(Meter::new(paths, &ledger.account.sandbox.memory));
         let venue = Venue::new(&ledger.hub, manifest.sockets.clone());
+        let board = ledger.board.clone();
         let app = App {
             venue: Some(venue.clone()),
             files: Some(Arc::new(move |path, request| assets.reply(path, request))),
             data: ledger.data.clone().map(|data| data as _),
+            announce: Some(Arc::new(move |change| board.announce(change))),
             ..ledger.app(manifest.config.clone(), is_trusted, &meter)
         };
         let egress = Egress::new(Guard::new(stage, &ledger.account, rights), &manifest.upstreams);
@@ -74,6 +77,18 @@ impl Version {
         let kit = Kit::new(stage, ledger, egress.direct.clone(), Some(own));
         let cast = Cast::new(stage, &kit, app, &manifest.components, &codes, &egress)?;
         egress.build(&cast, files, &ledger.secrets)?;
+
+        let sources = Sources {
+            manifest: manifest.clone(),
+            profiles: cast.warm().await?,
+            guests: cast.guests.clone(),
+            setting: kit.setting.clone(),
+            ledger: ledger.clone(),
+            venue: venue.clone(),
+            is_trusted,
+        };
+        let api = Api::build(sources).await?;
+        *kit.api.lock() = api;
 
         let mut slots = 0;
         let mut counted = |chain: Chain| {
@@ -96,7 +111,7 @@ impl Version {
         routes.get_or_init(|| Arc::downgrade(&router));
         let routed = Chain { handler: Handler::from_fn(move |request| router.route(request)), slots };
         let chain = cast.wrap(&manifest.layers, routed)?;
-        cast.warm().await?;
+        let chain = kit.api.lock().finish(chain);
         cast.listeners().for_each(|listener| venue.enrol(&listener));
         drop(egress);
         Ok(Arc::new(Self {

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod access_log;
+pub mod api;
 pub mod auth;
 mod body_limit;
 mod coding;
@@ -13,11 +14,13 @@ mod etag;
 pub mod files;
 mod https_redirect;
 mod lapsing;
+pub mod mcp;
 mod option;
 pub mod probes;
 mod proxies;
 mod rate_limit;
 mod request_id;
+mod seal;
 mod security_headers;
 pub mod site;
 pub mod telemetry;
@@ -48,6 +51,8 @@ pub struct Setting {
     pub secrets: Arc<Secrets>,
     /// Pays for tables and buffers.
     pub memory: Arc<Budget>,
+    /// The tenant's right to a thread, for work that is too long for a worker.
+    pub chores: Arc<tokio::sync::Semaphore>,
     /// Sends requests to an issuer.
     pub client: Handler,
     pub https_port: Arc<OnceLock<u16>>,

@@ -58,9 +58,10 @@ pub fn start(site: Arc<Site>, mut request: Request) -> Reply {
 }
 
 impl Call {
-    /// For an event, which has no response.
-    pub fn for_event(site: Arc<Site>, exchange: Arc<Exchange>) -> Arc<Self> {
-        let (session, trace, is_head, head) = Default::default();
+    /// For an export that makes no response.
+    pub fn aside(site: Arc<Site>, facts: &Facts) -> Arc<Self> {
+        let (exchange, trace) = (facts.exchange.clone(), facts.trace.clone());
+        let (session, is_head, head) = Default::default();
         Arc::new(Self { site, exchange, session, trace, is_head, has_answered: true.into(), head })
     }
 
@@ -89,6 +90,11 @@ impl Call {
 
     fn log_departure(&self) {
         self.log(Kind::Note, "the client left, so the guest was stopped");
+    }
+
+    /// For a failure that no response carries to the door.
+    pub fn count(&self, failure: &Failure) {
+        self.site.guest.app.usage.errors.fetch_add(failure.cause.status().is_server_error().into(), Relaxed);
     }
 
     pub fn report(&self, failure: &Failure) {

@@ -49,6 +49,9 @@ pub(crate) struct Linked {
     pub handler: Option<ComponentExportIndex>,
     pub middleware: Option<ComponentExportIndex>,
     pub events: Option<ComponentExportIndex>,
+    /// `describe` and `offer`.
+    pub profile: [Option<ComponentExportIndex>; 2],
+    pub answer: Option<ComponentExportIndex>,
     weight: u32,
     _resident: Option<Charge>,
 }
@@ -131,7 +134,7 @@ struct Source {
     sandbox: Sandbox,
     tenant: Arc<Tenant>,
     /// The interface and the function for each role.
-    exports: [Option<(String, &'static str)>; 3],
+    exports: [Option<(String, &'static str)>; 6],
     digest: String,
     runtime: Arc<Runtime>,
     /// One folder for each combination of wasmtime, settings and CPU, and in it one file for each component.
@@ -188,6 +191,9 @@ impl Source {
             shape.handler.clone().zip(Some("handle")),
             shape.middleware.clone().zip(Some(call)),
             shape.events.clone().zip(Some("on")),
+            shape.description.clone().zip(Some("describe")),
+            shape.mcp.clone().zip(Some("offer")),
+            shape.mcp.clone().zip(Some("answer")),
         ];
         let refetch = refetch.filter(|_| cached.is_some());
         Ok((shape, Arc::new(Self { sandbox, tenant, exports, digest, runtime, cached, refetch })))
@@ -252,10 +258,20 @@ impl Source {
                 .map(Some)
                 .ok_or_else(missing)
         };
-        let [handler, middleware, events] = self.exports.each_ref().map(function);
+        let [handler, middleware, events, describe, offer, answer] = self.exports.each_ref().map(function);
         let (handler, middleware, events) = (handler?, middleware?, events?);
+        let (profile, answer) = ([describe?, offer?], answer?);
         let resident = self.refetch.as_ref().map(|_| self.sandbox.0.residents.count());
-        let code = Arc::new(Linked { pre, handler, middleware, events, weight, _resident: resident });
+        let code = Arc::new(Linked {
+            pre,
+            handler,
+            middleware,
+            events,
+            profile,
+            answer,
+            weight,
+            _resident: resident,
+        });
         let mut loaded = self.sandbox.0.loaded.lock();
         if loaded.len() == loaded.capacity() {
             loaded.retain(|_, code| code.strong_count() > 0);

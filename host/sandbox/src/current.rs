@@ -15,7 +15,7 @@ use crate::wasi::message::Loan;
 pub struct Current {
     pub call: Arc<Call>,
     /// Guests never see these, so they are kept here and attached again at every `next`.
-    extensions: Extensions,
+    pub extensions: Extensions,
     pub handles: Handles,
     pub loans: Vec<Loan>,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hostler_core::data::Data;
 use hostler_core::log::Log;
+use hostler_core::mcp::Announce;
 use hostler_core::metrics::Meter;
 use hostler_core::realtime::{Listener, Venue};
 use hostler_core::{Cause, Exchange, Failure, Handler, Response, Usage, within};
@@ -30,6 +31,13 @@ pub struct App {
     pub venue: Option<Arc<dyn Venue>>,
     pub files: Option<FileReply>,
     pub data: Option<Arc<dyn Data>>,
+    pub announce: Option<Announce>,
+}
+
+/// What a component says of itself, in JSON.
+pub struct Profile {
+    pub description: Option<String>,
+    pub offer: Option<String>,
 }
 
 /// Makes the reply for one of an app's files, from its path and the request's fields.
@@ -128,7 +136,7 @@ impl Guest {
     }
 
     /// Starts one instance, which shows that the component can start and spares the first request the wait.
-    pub async fn warm(self: &Arc<Self>) -> Result<(), LoadError> {
+    pub async fn warm(self: &Arc<Self>) -> Result<Profile, LoadError> {
         let site = Site { guest: self.clone(), settings: Settings::default(), behind: 0, next: None };
         let start = async {
             // A busy pool says nothing about the component, so this waits longer than a request does.
@@ -143,9 +151,13 @@ impl Guest {
             let _seat = within(self.limits().timeout, seat)
                 .await
                 .ok_or(Cause::Overloaded.because("the pool stayed full"))?;
-            let instance = metered(self, &Exchange::default(), std::pin::pin!(self.checkout())).await?;
-            self.give_back(instance);
-            Ok(())
+            let asking = async {
+                let mut instance = self.checkout().await?;
+                let [description, offer] = instance.profile().await?;
+                self.give_back(instance);
+                Ok(Profile { description, offer })
+            };
+            metered(self, &Exchange::default(), std::pin::pin!(asking)).await
         };
         let remedy = "fix the component's start-up code, or raise the limit that it ran into";
         start.await.map_err(|failure: Failure| LoadError::new(failure.detail, remedy))

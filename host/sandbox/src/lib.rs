@@ -28,7 +28,7 @@ mod wasi;
 pub use code::{Code, LoadError, Refetch};
 pub use compiler::{CompileOptions, act_as_compiler};
 pub use engine::Sandbox;
-pub use guest::{App, FileReply, Guest, GuestLayer, Placement, Settings};
+pub use guest::{App, FileReply, Guest, GuestLayer, Placement, Profile, Settings};
 pub use options::{GuestOptions, Limits, PoolOptions, Reuse};
 pub use shape::{Contract, Role, Shape};
 pub use tenant::Tenant;

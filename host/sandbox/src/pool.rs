@@ -110,9 +110,32 @@ pub struct Idle {
 pub struct Instance {
     pub store: Store<State>,
     pub exports: Exports,
+    inner: wasmtime::component::Instance,
     // After the store, so that the slot counts as free only when it is.
     _slot: Charge,
-    _code: Arc<Linked>,
+    code: Arc<Linked>,
+}
+
+impl Instance {
+    /// What the component says of its routes, and what it offers to MCP clients.
+    pub async fn profile(&mut self) -> Result<[Option<String>; 2], Failure> {
+        let mut texts = [None, None];
+        for (text, index) in texts.iter_mut().zip(&self.code.profile) {
+            let Some(index) = index else { continue };
+            let said = async {
+                self.inner
+                    .get_typed_func::<(), (String,)>(&mut self.store, index)?
+                    .call_async(&mut self.store, ())
+                    .await
+            };
+            *text = Some(
+                said.await
+                    .map_err(|trap| self.store.data().blame(&trap.context("it failed to describe itself")))?
+                    .0,
+            );
+        }
+        Ok(texts)
+    }
 }
 
 pub enum Exports {
@@ -120,6 +143,7 @@ pub enum Exports {
         handler: Option<value::Export>,
         middleware: Option<value::Export>,
         events: Option<value::events::Export>,
+        answer: Option<value::mcp::Export>,
     },
     Wasi2(wasi::p2::Export),
     Wasi3(wasi::p3::Export),
@@ -180,12 +204,16 @@ impl Guest {
         let slot = self.sandbox.0.slots.fill(self.code.weight).await;
         let mut store = State::store(self, code.pre.engine())?;
         match self.exports(&code, &mut store).await {
-            Ok(exports) => Ok(Instance { store, exports, _slot: slot, _code: code }),
+            Ok((inner, exports)) => Ok(Instance { store, exports, inner, _slot: slot, code }),
             Err(error) => Err(store.data().blame(&error.context("the component failed to start"))),
         }
     }
 
-    async fn exports(&self, code: &Linked, store: &mut Store<State>) -> wasmtime::Result<Exports> {
+    async fn exports(
+        &self,
+        code: &Linked,
+        store: &mut Store<State>,
+    ) -> wasmtime::Result<(wasmtime::component::Instance, Exports)> {
         fn typed<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
             instance: &wasmtime::component::Instance,
             store: &mut Store<State>,
@@ -199,10 +227,11 @@ impl Guest {
                 handler: typed(&instance, store, &code.handler)?,
                 middleware: typed(&instance, store, &code.middleware)?,
                 events: typed(&instance, store, &code.events)?,
+                answer: typed(&instance, store, &code.answer)?,
             }),
             Contract::Wasi2 => typed(&instance, store, &code.handler)?.map(Exports::Wasi2),
             Contract::Wasi3 => typed(&instance, store, &code.handler)?.map(Exports::Wasi3),
         };
-        exports.ok_or_else(|| wasmtime::format_err!("it exports no handler"))
+        Ok((instance, exports.ok_or_else(|| wasmtime::format_err!("it exports no handler"))?))
     }
 }

@@ -38,6 +38,8 @@ pub struct Shape {
     pub(crate) handler: Option<String>,
     pub(crate) middleware: Option<String>,
     pub(crate) events: Option<String>,
+    pub(crate) description: Option<String>,
+    pub(crate) mcp: Option<String>,
 }
 
 const WORLDS: &str = "Hostler runs components that export hostler:http/handler or hostler:http/middleware at 0.1.x, \
@@ -61,7 +63,8 @@ impl Shape {
             .map_err(|error| LoadError::new(format!("the file is truncated or damaged: {error}"), REBUILD))?;
         let export = |interface, version| exports.iter().find(|name| is(name, interface, version)).cloned();
         let value = (export("hostler:http/handler", "0.1."), export("hostler:http/middleware", "0.1."));
-        let (contract, (handler, middleware)) = if value != (None, None) {
+        let mcp = export("hostler:http/mcp", "0.1.");
+        let (contract, (handler, middleware)) = if value != (None, None) || mcp.is_some() {
             (Contract::Value, value)
         } else if let Some(name) = export("wasi:http/handler", "0.3.") {
             (Contract::Wasi3, (Some(name.clone()), Some(name)))
@@ -77,13 +80,18 @@ impl Shape {
             return Err(LoadError::new(format!("the component exports {found}"), remedy));
         };
         let events = export("hostler:http/events", "0.1.").filter(|_| contract == Contract::Value);
-        Ok(Self { contract, imports, handler, middleware, events })
+        let description = export("hostler:http/description", "0.1.");
+        Ok(Self { contract, imports, handler, middleware, events, description, mcp })
     }
 
     pub fn check_role(&self, role: Role) -> Result<(), LoadError> {
         match (role, self.contract) {
             (Role::Handler, _) if self.handler.is_none() => Err(LoadError::new(
-                "this component is a middleware, not a handler",
+                if self.middleware.is_some() {
+                    "this component is a middleware, not a handler"
+                } else {
+                    "this component has only MCP exports, and no handler"
+                },
                 "list it under `layers`, or make it export hostler:http/handler",
             )),
             (Role::Middleware, contract) if self.middleware.is_none() => Err(LoadError::new(

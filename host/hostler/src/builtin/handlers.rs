@@ -1,6 +1,7 @@
 //! The handlers that `builtin` and `static` name.
 
 use hostler_core::{Handler, at_once};
+use hostler_layers::api::pages;
 use hostler_layers::probes::{Ready, healthy};
 use hostler_layers::site::Static;
 use hostler_layers::telemetry::prometheus;
@@ -8,9 +9,12 @@ use serde::Deserialize;
 
 use super::{Kit, Own};
 use crate::Problem;
+use crate::chain::Chain;
 use crate::manifest::{Route, Target};
 use crate::vitals::Scope;
 
+pub const MCP: &str = "mcp";
+pub const DOCUMENTS: [&str; 3] = ["openapi", "swagger-ui", "redoc"];
 pub const HEALTH: &str = "health";
 /// So many of an app's health routes answer while it is overloaded. Every request is compared with them.
 pub const MAX_HEALTH_ROUTES: usize = 8;
@@ -32,7 +36,15 @@ impl Kit {
         self.app.as_ref().ok_or_else(|| target.refuse("it belongs to one app"))
     }
 
-    pub fn handler(&self, target: &Target) -> Result<Handler, Problem> {
+    pub fn handler(&self, target: &Target) -> Result<Chain, Problem> {
+        if target.name == MCP {
+            return self.api.lock().endpoint(target);
+        }
+        Ok(Chain { handler: self.plain_handler(target)?, slots: 0 })
+    }
+
+    fn plain_handler(&self, target: &Target) -> Result<Handler, Problem> {
+        let document = || target.options().and_then(|Nothing {}| self.api.lock().document(target));
         let (app, vitals) = (self.own(target)?, self.vitals.clone());
         match &*target.name {
             HEALTH => target.options().map(|Nothing {}| Handler::from_fn(|_| at_once(healthy()))),
@@ -55,10 +67,14 @@ impl Kit {
                     Box::pin(prometheus::scrape(move || vitals.read(&scope)))
                 }))
             }
-            name => Err(target
-                .place
-                .problem(format!("no built-in handler is named {name:?}"))
-                .remedy(r#"there are "health", "ready" and "metrics""#)),
+            "openapi" => {
+                document().map(|document| Handler::from_fn(move |request| at_once(document.reply(&request))))
+            }
+            "swagger-ui" => Ok(pages::page(pages::SWAGGER_UI, document()?)),
+            "redoc" => Ok(pages::page(pages::REDOC, document()?)),
+            name => Err(target.place.problem(format!("no built-in handler is named {name:?}")).remedy(
+                r#"there are "health", "ready", "metrics", "openapi", "swagger-ui", "redoc" and "mcp""#,
+            )),
         }
     }
 

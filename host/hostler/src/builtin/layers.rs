@@ -1,9 +1,11 @@
 //! The layers that `use` names.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hostler_client::{Breaker, Concurrency, Cookies, Origin, Retry, Timeout};
 use hostler_core::{Around, Cause, Handler};
+use hostler_layers::api::Validate;
 use hostler_layers::auth::{Bearer, Introspect, Scopes, Sessions};
 use hostler_layers::{
     AccessLog, BodyLimit, Build, Compress, Cors, Etag, HttpsRedirect, RateLimit, RequestId, SecurityHeaders,
@@ -19,7 +21,9 @@ use crate::{Problem, random_secret};
 pub const COOKIES: &str = "cookies";
 pub const CORS: &str = "cors";
 pub const SCOPES: &str = "scopes";
-const SESSION: &str = "session";
+pub const SESSION: &str = "session";
+pub const RATE_LIMIT: &str = "rate-limit";
+pub const VALIDATE: &str = "validate";
 pub const TOKEN_LAYERS: [&str; 2] = ["bearer", "introspect"];
 pub const OUTBOUND_LAYERS: &[&str] = &["timeout", "retry", "breaker", "concurrency", COOKIES];
 pub const INBOUND_LAYERS: &[&str] = &[
@@ -32,12 +36,13 @@ pub const INBOUND_LAYERS: &[&str] = &[
     "etag",
     "https-redirect",
     "introspect",
-    "rate-limit",
+    RATE_LIMIT,
     "request-id",
     "security-headers",
     SESSION,
     "timeout",
     "trusted-proxies",
+    VALIDATE,
 ];
 
 fn build<T: Build>(target: &Target, setting: &Setting) -> Result<Around, Problem> {
@@ -74,12 +79,15 @@ impl Kit {
             "etag" => build::<Etag>(target, setting),
             "https-redirect" => build::<HttpsRedirect>(target, setting),
             "introspect" => self.verifier::<Introspect>(target),
-            "rate-limit" => build::<RateLimit>(target, setting),
+            RATE_LIMIT => build::<RateLimit>(target, setting),
             "request-id" => build::<RequestId>(target, setting),
             SCOPES => build::<Scopes>(target, setting),
             "security-headers" => build::<SecurityHeaders>(target, setting),
             SESSION if self.app.is_some() => build::<Sessions>(target, setting),
             "trusted-proxies" => build::<TrustedProxies>(target, setting),
+            VALIDATE if self.app.is_some() => {
+                Ok(target.options::<Validate>()?.build(setting, self.api.lock().find_rules()))
+            }
             _ => Err(target.refuse("it belongs to one app").remedy("move it to that app's hostler.toml")),
         }
     }
@@ -110,14 +118,17 @@ impl Kit {
 }
 
 /// Makes each signing key that is not among the app's secrets yet.
-pub async fn make_session_keys(manifest: &Manifest, ledger: &Ledger) -> Result<(), Problem> {
-    for target in Vec::from_iter(manifest.targets().filter(|target| target.is_builtin(SESSION))) {
-        let options = target.options::<Sessions>()?;
-        let Some(name) = options.signing_key().filter(|name| !ledger.secrets.load().contains_key(*name))
-        else {
-            continue;
-        };
-        let (name, key) = (name.to_owned(), random_secret()?);
+pub async fn make_keys(manifest: &Manifest, ledger: &Ledger) -> Result<(), Problem> {
+    let mut names = BTreeSet::new();
+    for target in manifest.targets() {
+        if target.is_builtin(SESSION) {
+            names.extend(target.options::<Sessions>()?.signing_key().map(String::from));
+        }
+        names.extend(target.is_builtin(super::MCP).then(|| hostler_layers::mcp::KEY.into()));
+    }
+    names.retain(|name| !ledger.secrets.load().contains_key(name));
+    for name in names {
+        let key = random_secret()?;
         match &ledger.data {
             Some(data) => data.offer_secret(name, key).await?,
             None => drop(ledger.secrets.rcu(|all| {

@@ -1,5 +1,6 @@
 //! Hostler's own handlers and layers, by the names that manifests use.
 
+mod api;
 mod handlers;
 mod layers;
 
@@ -11,9 +12,11 @@ use hostler_layers::Setting;
 use hostler_layers::files::Files;
 use parking_lot::Mutex;
 
-pub use self::handlers::{HEALTH, MAX_HEALTH_ROUTES};
+pub use self::api::{Api, Sources};
+pub use self::handlers::{DOCUMENTS, HEALTH, MAX_HEALTH_ROUTES, MCP};
 pub use self::layers::{
-    COOKIES, CORS, INBOUND_LAYERS, OUTBOUND_LAYERS, SCOPES, TOKEN_LAYERS, make_session_keys,
+    COOKIES, CORS, INBOUND_LAYERS, OUTBOUND_LAYERS, RATE_LIMIT, SCOPES, SESSION, TOKEN_LAYERS, VALIDATE,
+    make_keys,
 };
 use crate::AppId;
 use crate::router::Router;
@@ -23,10 +26,12 @@ use crate::vitals::Vitals;
 
 /// What the built-in parts of one version are made from.
 pub struct Kit {
-    setting: Setting,
+    pub setting: Setting,
     vitals: Arc<Vitals>,
     /// `None` for the operator's layers, which stand around many apps.
     app: Option<Own>,
+    /// Once the guests have described themselves.
+    pub api: Mutex<Api>,
     /// By their options, so that routes with the same issuer share its keys and verdicts.
     verifiers: Mutex<HashMap<String, Around>>,
 }
@@ -47,10 +52,17 @@ impl Kit {
             log: ledger.log.clone(),
             secrets: ledger.secrets.clone(),
             memory: ledger.account.sandbox.memory.clone(),
+            chores: ledger.account.chores.clone(),
             client,
             https_port: stage.vitals.https_port.clone(),
         };
-        Self { setting, vitals: stage.vitals.clone(), app, verifiers: Mutex::default() }
+        Self {
+            setting,
+            vitals: stage.vitals.clone(),
+            app,
+            api: Mutex::default(),
+            verifiers: Mutex::default(),
+        }
     }
 }
 

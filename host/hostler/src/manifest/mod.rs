@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
+use hostler_layers::api::Schemas;
+use hostler_layers::api::openapi::Info;
 use hostler_sandbox::Settings;
 
 pub use self::parts::{Component, Kind, Layer, Target};
@@ -39,9 +41,12 @@ pub struct Manifest {
     pub(crate) upstreams: BTreeMap<String, outbound::Upstream>,
     pub components: BTreeMap<String, Component>,
     pub routes: Vec<Route>,
+    pub(crate) info: Info,
+    /// Those of the routes' `describe`.
+    pub(crate) schemas: Schemas,
     pub not_found: Option<Target>,
     pub method_not_allowed: Option<Target>,
-    /// The paths of the manifest files, this one first.
+    /// The paths of the manifest files, this one first, and of their schemas.
     pub sources: Vec<String>,
     /// Of all those files.
     bytes: usize,
@@ -59,7 +64,8 @@ impl Manifest {
 
         let schema::Root { components, routes, groups, include, .. } = root;
         let group = schema::Group { components, routes, groups, include, ..Default::default() };
-        let routes::Flat { components, routes, sources, bytes } = routes::flatten(files, &text, group)?;
+        let routes::Flat { components, routes, mut sources, bytes, schemas } =
+            routes::flatten(files, &text, group)?;
         if root.private && (!root.hosts.is_empty() || root.mount.is_some()) {
             let problem = text.at(root.name.span()).problem("a private app answers at no host");
             return Err(problem.remedy("remove `private`, or `hosts` and `mount`"));
@@ -70,6 +76,7 @@ impl Manifest {
                 .problem(format!("an app may have {MAX_HOSTS} hosts"))
                 .remedy("use a wildcard"));
         }
+        sources.extend(schemas.files.keys().cloned());
         let component = |name: schema::Word| Target::component(&text, name, Default::default());
         Ok(Self {
             place: text.at(root.name.span()),
@@ -95,6 +102,8 @@ impl Manifest {
             method_not_allowed: root.method_not_allowed.map(component),
             components,
             routes,
+            info: root.api,
+            schemas,
             sources,
             bytes,
         })

@@ -1,8 +1,10 @@
 //! Flattens groups and included files into routes, each with its whole path and all of its layers.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hostler_layers::api::{Description, Schemas};
 use http::Method;
 use toml::{Spanned, Table, Value};
 
@@ -25,6 +27,9 @@ pub struct Route {
     pub target: Target,
     /// Its groups' and then its own, the outermost first.
     pub layers: Vec<Arc<Layer>>,
+    pub(crate) about: Option<Description>,
+    /// Which of its operations are MCP tools. Empty for all.
+    pub(crate) tools: Option<Vec<String>>,
     /// The `/` of a group answers with and without its last slash.
     pub(crate) patterns: Vec<Pattern>,
     pub(crate) place: Place,
@@ -35,6 +40,7 @@ pub struct Flat {
     pub routes: Vec<Route>,
     pub sources: Vec<String>,
     pub bytes: usize,
+    pub schemas: Schemas,
 }
 
 #[derive(Clone)]
@@ -62,6 +68,7 @@ pub fn flatten(files: &dyn Files, text: &Arc<Text>, group: schema::Group) -> Res
         routes: Vec::new(),
         sources: vec![MANIFEST.into()],
         bytes: text.content.len(),
+        schemas: Schemas::default(),
     };
     let mut reader = Reader { files, flat, includes: 0, segments: 0 };
     let (folder, prefix, layers, guards) = Default::default();
@@ -80,8 +87,9 @@ impl Reader<'_> {
         scope.layers = scope.wrap(group.layers)?;
         scope.guards.extend(scope.guard(group.scopes));
         parts::components(&scope.text, &scope.folder, group.components, &mut self.flat.components)?;
-        for route in group.routes {
-            let route = scope.route(route)?;
+        for mut route in group.routes {
+            let about = route.describe.take().map(|about| self.describe(about, &scope)).transpose()?;
+            let route = Route { about, ..scope.route(route)? };
             self.segments += route.path.matches('/').count();
             if self.flat.routes.len() >= MAX_ROUTES || self.segments > MAX_SEGMENTS {
                 return Err(route
@@ -95,6 +103,24 @@ impl Reader<'_> {
         }
         group.groups.into_iter().try_for_each(|inner| self.group(inner, scope.clone()))?;
         group.include.iter().try_for_each(|file| self.include(file, scope.clone()))
+    }
+
+    fn describe(&mut self, written: Spanned<Description>, scope: &Scope) -> Result<Description, Problem> {
+        let (place, mut about, bytes) =
+            (scope.text.at(written.span()), written.into_inner(), Cell::new(self.flat.bytes));
+        let read = |path: &str| {
+            let content = self
+                .files
+                .read(path, MAX_MANIFEST)
+                .map_err(|error| format!("cannot read {}: {error}", self.files.name(path)))?;
+            bytes.set(bytes.get() + content.len());
+            (bytes.get() as u64 <= MAX_MANIFEST.as_u64())
+                .then_some(content)
+                .ok_or(format!("manifests and schemas may have {MAX_MANIFEST} in all"))
+        };
+        about.import(&mut self.flat.schemas, &scope.folder, &read).map_err(|why| place.problem(why))?;
+        self.flat.bytes = bytes.get();
+        Ok(about)
     }
 
     fn include(&mut self, file: &schema::Word, mut scope: Scope) -> Result<(), Problem> {
@@ -200,6 +226,11 @@ impl Scope {
         let mut layers = self.wrap(route.layers)?;
         let known = layers.iter().rposition(|layer| layer.checks_tokens()).map_or(0, |at| at + 1);
         layers.splice(known..known, self.guards.iter().cloned().chain(self.guard(route.scopes)));
-        Ok(Route { path: path.into(), methods, target, layers, patterns, place })
+        let tools = match route.mcp {
+            Some(schema::Tools::All(true)) => Some(Vec::new()),
+            Some(schema::Tools::Named(names)) if !names.is_empty() => Some(names),
+            _ => None,
+        };
+        Ok(Route { path: path.into(), methods, target, layers, about: None, tools, patterns, place })
     }
 }

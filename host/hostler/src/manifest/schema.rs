@@ -30,6 +30,8 @@ pub struct Root {
     pub sockets: hostler_realtime::Options,
     #[serde(default)]
     pub upstreams: BTreeMap<Word, Upstream>,
+    #[serde(default)]
+    pub api: hostler_layers::api::openapi::Info,
     pub not_found: Option<Word>,
     pub method_not_allowed: Option<Word>,
     #[serde(default)]
@@ -99,9 +101,18 @@ pub struct Route {
     pub builtin: Option<Word>,
     pub proxy: Option<Word>,
     pub r#static: Option<Word>,
+    pub describe: Option<Spanned<hostler_layers::api::Description>>,
+    pub mcp: Option<Tools>,
     pub scopes: Option<Spanned<Value>>,
     #[serde(default)]
     pub with: Table,
     #[serde(default)]
     pub layers: Layers,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write true, or a list of the names of the route's operations")]
+pub enum Tools {
+    All(bool),
+    Named(Vec<String>),
 }

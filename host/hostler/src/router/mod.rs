@@ -11,7 +11,7 @@ use http::header::ALLOW;
 use http::{HeaderValue, Method};
 
 pub use self::pattern::Pattern;
-use self::tree::Tree;
+pub use self::tree::Tree;
 use crate::Problem;
 use crate::builtin::CORS;
 use crate::manifest::{Layer, Route};

@@ -11,10 +11,12 @@ use hostler_core::data::{Data, Secrets};
 use hostler_core::log::{Log, Volume};
 use hostler_core::metrics::Meter;
 use hostler_core::{Budget, Charge, Commons, Usage};
+use hostler_layers::mcp::Board;
 use hostler_realtime::Hub;
 use hostler_sandbox::{App, Sandbox, Settings};
 use hostler_store::{AppData, Rights, Store};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 pub use self::terms::Terms;
 use crate::Problem;
@@ -99,6 +101,7 @@ pub(crate) struct Account {
     pub connections: Arc<Budget>,
     pub admin: Arc<Budget>,
     pub networks: Networks,
+    pub chores: Arc<Semaphore>,
     volume: Arc<Volume>,
 }
 
@@ -110,6 +113,7 @@ impl Account {
             connections: estate.connections.join(),
             admin: Commons::new(ADMIN_REQUESTS).join(),
             networks: Networks::default(),
+            chores: Semaphore::new(1).into(),
             volume: Arc::default(),
         })
     }
@@ -131,7 +135,15 @@ impl Account {
         let log = Log::new(label, self.volume.clone(), secrets.clone(), &self.sandbox.memory).into();
         let tenant = self.sandbox.clone();
         let hub = Hub::new(self.connections.clone(), move |bytes| tenant.charge(bytes));
-        Ledger { account: self.clone(), log, usage: Arc::default(), hub, data, secrets }
+        Ledger {
+            account: self.clone(),
+            log,
+            usage: Arc::default(),
+            hub,
+            board: Board::new(&self.sandbox.memory).into(),
+            data,
+            secrets,
+        }
     }
 }
 
@@ -142,6 +154,7 @@ pub(crate) struct Ledger {
     pub log: Arc<Log>,
     pub usage: Arc<Usage>,
     pub hub: Arc<Hub>,
+    pub board: Arc<Board>,
     /// `None` on a host with no store.
     pub data: Option<Arc<AppData>>,
     pub secrets: Arc<Secrets>,
@@ -159,6 +172,7 @@ impl Ledger {
             venue: None,
             files: None,
             data: None,
+            announce: None,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The real binary and the library, through real sockets, with real compiled guests.
 
 mod admin;
+mod api;
 mod auth;
 mod bodies;
 mod budgets;
@@ -21,6 +22,7 @@ mod layers;
 mod library;
 mod limiters;
 mod manifests;
+mod mcp;
 mod misbehaving;
 mod outbound;
 mod parity;

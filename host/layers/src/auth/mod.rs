@@ -13,6 +13,7 @@ use serde::Deserialize;
 pub use self::bearer::Bearer;
 pub use self::introspect::Introspect;
 pub use self::session::Sessions;
+pub(crate) use self::token::now;
 use crate::option::Words;
 use crate::{Build, Setting};
 
@@ -21,6 +22,12 @@ use crate::{Build, Setting};
 #[serde(deny_unknown_fields)]
 pub struct Scopes {
     all: Words,
+}
+
+impl Scopes {
+    pub fn list(self) -> Vec<String> {
+        self.all.0
+    }
 }
 
 impl Build for Scopes {

@@ -1,13 +1,9 @@
-//! A session in a signed cookie: `EXPIRY.TEXT.MAC`, in seconds since 1970 and unpadded base64url. The HMAC-SHA256 also
-//! covers the tenant, the app and the cookie's name, so a cookie is worth nothing anywhere else, even under the same key.
+//! A session in a signed cookie.
 
 use std::sync::Arc;
 
-use aws_lc_rs::hmac;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use cookie::{Cookie, SameSite};
 use futures_util::FutureExt;
-use hostler_core::log::Kind;
 use hostler_core::{Around, Cause, Facts, Failure, Period, Response, Session, at_once, fields};
 use http::header::{CACHE_CONTROL, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -16,9 +12,9 @@ use serde::Deserialize;
 use super::token::now;
 use crate::https_redirect::redirect;
 use crate::option::Words;
+use crate::seal::Seal;
 use crate::{Build, Setting};
 
-const MIN_KEY: usize = 32;
 /// Of keys, and of cookies with the session's name, since each is tried with each.
 const MAX_TRIES: usize = 8;
 
@@ -53,6 +49,15 @@ impl Default for Sessions {
 }
 
 impl Sessions {
+    /// Browsers let no other host set a `__Host-` cookie, such as another tenant's under the same domain.
+    pub fn cookie_name(&self, app: &str) -> String {
+        self.cookie.clone().unwrap_or(format!("{}{app}-session", if self.secure { "__Host-" } else { "" }))
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.required || self.login.is_some()
+    }
+
     /// The secret that has to exist.
     pub fn signing_key(&self) -> Option<&str> {
         self.keys.0.first().map(String::as_str)
@@ -73,40 +78,26 @@ struct Opened {
 }
 
 impl Jar {
-    fn key(&self, name: &str) -> Option<hmac::Key> {
-        let secrets = self.setting.secrets.load();
-        secrets
-            .get(name)
-            .filter(|key| key.len() >= MIN_KEY)
-            .map(|key| hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()))
-    }
-
-    fn message(&self, content: &str) -> String {
-        format!("{}\n{}\n{content}", self.setting.owner, self.blank.name())
-    }
-
-    fn open(&self, headers: &HeaderMap, signer: &hmac::Key) -> Option<Opened> {
+    fn open(&self, headers: &HeaderMap, signer: &Seal) -> Option<Opened> {
         fields::cookies(headers, self.blank.name()).take(MAX_TRIES).find_map(|value| {
-            let (content, mac) = str::from_utf8(value).ok()?.rsplit_once('.')?;
-            let (message, mac) = (self.message(content), BASE64.decode(mac).ok()?);
-            let fits = |key: &hmac::Key| hmac::verify(key, message.as_bytes(), &mac).is_ok();
-            let has_old_key = !fits(signer);
-            let mut older = self.options.keys.0.iter().skip(1).filter_map(|name| self.key(name));
-            let (expiry, text) =
-                content.split_once('.').filter(|_| !has_old_key || older.any(|key| fits(&key)))?;
-            let expiry = expiry.parse().ok().filter(|expiry| *expiry > now() / 1000)?;
-            Some(Opened { text: String::from_utf8(BASE64.decode(text).ok()?).ok()?, expiry, has_old_key })
+            let mut older = self
+                .options
+                .keys
+                .0
+                .iter()
+                .skip(1)
+                .filter_map(|key| Seal::new(&self.setting, key, self.blank.name()));
+            let current = signer.open(value);
+            let has_old_key = current.is_none();
+            let (text, expiry) = current.or_else(|| older.find_map(|seal| seal.open(value)))?;
+            Some(Opened { text, expiry, has_old_key })
         })
     }
 
-    fn send(&self, text: Option<String>, expiry: u64, signer: &hmac::Key, response: &mut Response) {
+    fn send(&self, text: Option<String>, expiry: u64, signer: &Seal, response: &mut Response) {
         let mut cookie = self.blank.clone();
         if let Some(text) = text {
-            let content = format!("{expiry}.{}", BASE64.encode(text));
-            cookie.set_value(format!(
-                "{content}.{}",
-                BASE64.encode(hmac::sign(signer, self.message(&content).as_bytes()))
-            ));
+            cookie.set_value(signer.close(&text, expiry));
             cookie.set_max_age(cookie::time::Duration::seconds(expiry.saturating_sub(now() / 1000) as i64));
         } else {
             cookie.set_max_age(cookie::time::Duration::ZERO);
@@ -127,12 +118,7 @@ impl Jar {
 
 impl Build for Sessions {
     fn build(self, setting: &Setting) -> Result<Around, String> {
-        // Browsers let no other host set a `__Host-` cookie, such as another tenant's under the same domain.
-        let app = setting.owner.rsplit('/').next().unwrap_or_default();
-        let name = self
-            .cookie
-            .clone()
-            .unwrap_or(format!("{}{app}-session", if self.secure { "__Host-" } else { "" }));
+        let name = self.cookie_name(setting.owner.rsplit('/').next().unwrap_or_default());
         if name.len() > 128 || name.parse::<http::HeaderName>().is_err() {
             return Err(format!("{name:?} is not a cookie's name"));
         }
@@ -157,11 +143,10 @@ impl Build for Sessions {
         let jar = Arc::new(Jar { options: self, blank, setting: setting.clone() });
         Ok(Around::new(move |mut request, next| {
             let name = jar.options.signing_key().unwrap_or_default();
-            let Some(signer) = jar.key(name) else {
-                let exchange = &Facts::of(request.extensions_mut()).exchange;
-                let why = format!("the secret {name:?} is not set, or has under {MIN_KEY} bytes");
-                jar.setting.log.record(Kind::Fault, "session", Some(exchange), &why);
-                return at_once(Failure::from(Cause::Crashed).answer(exchange));
+            let exchange = &Facts::of(request.extensions_mut()).exchange;
+            let signer = match Seal::needed(&jar.setting, name, jar.blank.name(), exchange) {
+                Ok(signer) => signer,
+                Err(failure) => return at_once(failure.answer(exchange)),
             };
             let (opened, facts) = (jar.open(request.headers(), &signer), Facts::of(request.extensions_mut()));
             match &opened {

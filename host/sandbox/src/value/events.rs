@@ -2,7 +2,6 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -40,7 +39,7 @@ impl Listener for Guest {
         event: Event,
     ) -> BoxFuture<'static, Result<(), Failure>> {
         let site = Site { guest: self, settings: origin.settings.clone(), behind: 0, next: None };
-        let call = Call::for_event(site.into(), origin.facts.exchange.clone());
+        let call = Call::aside(site.into(), &origin.facts);
         let mut delivery = Some((origin.facts.clone(), link, event));
         Box::pin(async move {
             let mut tries = 1..TRIES;
@@ -54,12 +53,7 @@ impl Listener for Guest {
                 if failure.cause != Cause::Closed {
                     call.report(&failure);
                 }
-                call.site
-                    .guest
-                    .app
-                    .usage
-                    .errors
-                    .fetch_add(failure.cause.status().is_server_error().into(), Relaxed);
+                call.count(&failure);
                 return Err(failure);
             }
         })

@@ -5,6 +5,7 @@ mod context;
 mod convert;
 mod data;
 pub mod events;
+pub mod mcp;
 mod next;
 mod outbound;
 mod realtime;
@@ -32,7 +33,7 @@ use crate::state::State;
 mod bindings {
     wasmtime::component::bindgen!({
         path: "../../wit",
-        inline: "package hostler:host; world guest { include hostler:http/imports@0.1.0; export hostler:http/events@0.1.0; }",
+        inline: "package hostler:host; world guest { include hostler:http/imports@0.1.0; export hostler:http/events@0.1.0; export hostler:http/mcp@0.1.0; }",
         world: "hostler:host/guest",
         imports: {
             "hostler:http/types.[method]content.read": async | trappable,
@@ -45,6 +46,8 @@ mod bindings {
             "hostler:http/realtime.write-stream": async | trappable,
             "hostler:http/outbound.send": async | trappable,
             "hostler:http/outbound.[static]pending.wait": async | trappable,
+            "hostler:http/mcp-client.progress": async | trappable,
+            "hostler:http/mcp-client.log": async | trappable,
             "hostler:http/kv": async | trappable,
             "hostler:http/sql": async | trappable,
             "hostler:http/next.run": async | trappable,

@@ -224,6 +224,11 @@ impl Reply {
         text
     }
 
+    pub async fn json(self) -> (u16, serde_json::Value) {
+        let (status, text) = self.outcome().await;
+        (status, text.parse().unwrap_or_else(|_| panic!("{status} {text}")))
+    }
+
     pub async fn outcome(self) -> (u16, String) {
         (self.status, String::from_utf8(self.bytes().await.unwrap().into()).unwrap())
     }

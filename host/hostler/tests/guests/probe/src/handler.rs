@@ -29,7 +29,12 @@ pub fn handle(request: Request) -> Result<Response, BoxError> {
         "login" => context::set_session(argument).map(Body::from)?,
         "tally" => {
             let labels = [("kind", request.uri().query().unwrap_or_default())];
-            let outcome = metrics::count(argument, &labels, 2.0).and(metrics::observe(argument, &labels, 5.0, &[1.0, 10.0]));
+            let outcome = metrics::count(argument, &labels, 2.0).and(metrics::observe(
+                argument,
+                &labels,
+                5.0,
+                &[1.0, 10.0],
+            ));
             format!("{outcome:?}").into()
         }
         "" => "hello".into(),
