@@ -51,11 +51,13 @@ impl Document {
             named.insert(PROBLEM_NAME.into(), problem_schema());
         }
         let (title, version) = (info.title.as_deref().unwrap_or(app), info.version.as_deref().unwrap_or("1"));
+        // Even an empty map gives Swagger UI an "Authorize" button.
+        let schemes = Some(schemes).filter(|schemes| !schemes.is_empty());
         let document = json!({
             "openapi": "3.1.0",
             "info": sparse(json!({ "title": title, "version": version, "description": info.description })),
             "paths": paths,
-            "components": { "schemas": named, "securitySchemes": schemes },
+            "components": sparse(json!({ "schemas": named, "securitySchemes": schemes })),
         });
         if let Some(broken) = dangling(&document, &document) {
             return Err(format!("a schema refers to {broken:?}, and there is none"));
