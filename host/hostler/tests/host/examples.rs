@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Child;
 
@@ -70,6 +71,36 @@ async fn tokens_streams_and_goes_on_from_the_last_event_id() {
     }
     let lines = host.clients().await[0].get("/ndjson").await.text().await;
     assert_eq!(lines.lines().nth(1), Some(r#"{"index":1,"token":"hostler "}"#));
+}
+
+#[tokio::test]
+async fn todo_stores_what_fits_its_schema_and_describes_itself() {
+    let host = example("todo").await;
+    for (client, id) in host.clients().await.iter().zip(1..) {
+        let send = async |method, path: &str, body: Value| {
+            let head = client.request(method, path).header("content-type", "application/json");
+            client.send(head, body.to_string().into()).await.json().await
+        };
+        let (path, todo) =
+            (format!("/todos/{id}"), |done| json!({ "id": id, "title": "Feed", "done": done }));
+        assert_eq!(send("POST", "/todos", json!({ "title": "Feed" })).await, (201, todo(false)));
+        let (status, problem) = send("PUT", &path, json!({ "title": "" })).await;
+        assert_eq!((status, &problem["errors"][0]["pointer"]), (422, &json!("#/title")));
+        assert_eq!(client.get(&path).await.json().await, (200, todo(false)));
+        assert_eq!(send("PUT", &path, json!({ "title": "Feed", "done": true })).await, (200, todo(true)));
+        for (query, found) in [
+            ("done=true", json!([todo(true)])),
+            ("done=false", json!([])),
+            (&format!("after={id}"), json!([])),
+        ] {
+            assert_eq!(client.get(&format!("/todos?{query}")).await.json().await, (200, found));
+        }
+        assert_eq!(client.call("DELETE", &path).await.status, 204);
+        assert_eq!(client.get(&path).await.status, 404);
+
+        let (_, document) = client.get("/openapi.json").await.json().await;
+        assert_eq!(document["paths"]["/todos"]["post"]["operationId"], "add_todo");
+    }
 }
 
 /// An example that is a program of its own, and its address.
