@@ -65,6 +65,8 @@ class Chromium(Client):
         self._pages: dict[str, Page] = {}
         #: What the pages have thrown, and what their Content-Security-Policy has blocked.
         self.faults: list[str] = []
+        #: The URL of each request that the pages and their workers have begun.
+        self.requested: list[str] = []
 
     def visit(self, host: str, target: str = "/") -> Page:
         """A page with connections of its own, as another user's would have."""
@@ -72,6 +74,7 @@ class Chromium(Client):
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.on("pageerror", lambda error: self.faults.append(error.message))
         page.on("console", lambda line: self.faults.extend([line.text] if BLOCKED in line.text else []))
+        page.context.on("request", lambda request: self.requested.append(request.url))
         page.goto(self.url(host, target))
         return page
 

@@ -4,6 +4,7 @@ HELLO = "hello.localhost"
 CHAT = "chat.localhost"
 LIVE = "live.localhost"
 SITE = "site.localhost"
+TODO = "todo.localhost"
 BENCH = "bench.localhost"
 
 KIB = 1 << 10

@@ -69,6 +69,10 @@ class Server:
     def ca(self) -> Path:
         return self.state / "ca.pem"
 
+    def url(self, target: str) -> str:
+        """In the clear and by address, for a client that cannot be told a CA or a name's address."""
+        return f"http://{LOOPBACK}:{self.http_port}{target}"
+
     def command(self, *words: str | Path) -> str:
         """Runs one of the binary's admin commands on this server, and returns what it prints."""
         return subprocess.check_output([BINARY, *words, "--state", self.state], text=True)

@@ -48,6 +48,23 @@ def site(tmp_path_factory, site_app):
 
 
 @pytest.fixture(scope="session")
+def todo_app():
+    return build_example("todo")
+
+
+@pytest.fixture(scope="module")
+def todo(tmp_path_factory, todo_app):
+    with serve(tmp_path_factory.mktemp("todo"), todo_app) as server:
+        yield server
+
+
+@pytest.fixture
+def no_proxy(monkeypatch):
+    """For clients that read a proxy from the environment."""
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture(scope="session")
 def probe_wasm():
     """A handler and a middleware that do whatever a test asks."""
     return build_guest("probe")
