@@ -1,4 +1,4 @@
-//! An MCP guest. The names that begin with `test` are those that the protocol's conformance suite calls.
+//! An MCP guest. The names that begin with `test` or `json` are those that the protocol's conformance suite calls.
 
 mod input;
 
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hostler_sdk::mcp::{self, Call, Change, Level, Mcp, Nothing, Reply};
 use hostler_sdk::{Error, context};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, json_schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -30,6 +30,30 @@ struct Region {
     #[schemars(extend("x-mcp-header" = "Region"))]
     region: String,
 }
+
+/// The suite checks that these keywords reach it unchanged.
+fn contact(schema: &mut Schema) {
+    *schema = json_schema!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "type": "object",
+        "$defs": { "address": { "$anchor": "addressDef", "type": "object" } },
+        "properties": {
+            "address": { "$ref": "#/$defs/address" },
+            "contactMethod": { "enum": ["phone", "email"] },
+            "phone": { "type": "string" },
+            "email": { "type": "string" },
+        },
+        "allOf": [{ "anyOf": [{ "required": ["phone"] }, { "required": ["email"] }] }],
+        "if": { "properties": { "contactMethod": { "const": "phone" } }, "required": ["contactMethod"] },
+        "then": { "required": ["phone"] },
+        "else": { "required": ["email"] },
+        "additionalProperties": false,
+    });
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(transform = contact)]
+struct Contact {}
 
 fn text(text: &str) -> Value {
     json!({ "type": "text", "text": text })
@@ -92,6 +116,7 @@ fn offer() -> Mcp {
         .tool("trap", "Traps", plain(|| -> Outcome { panic!("a secret reason") }))
         .tool("whoami", "Shows the caller's claims", plain(|| Ok(context::claims().unwrap_or_default())))
         .tool("locate", "Has a mirrored argument", |Region { region }, _| Ok::<_, Error>(region))
+        .tool("json_schema_2020_12_tool", "Has a rich schema", |Contact {}, _| Ok::<_, Error>("noted"))
         .resource("test://static-text", "Text", "text/plain", plain(|| Ok("oats")))
         .resource("test://watched-resource", "Text", "text/plain", plain(|| Ok("hay")))
         .resource(
