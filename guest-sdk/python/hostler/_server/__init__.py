@@ -1,0 +1,1 @@
+"""What runs the app. Nothing here is for an app to import."""
