@@ -20,4 +20,7 @@ const server = createServer((request, response) => {
     () => response.destroy(),
   );
 });
-server.listen(0, "127.0.0.1", () => console.log(`listening on http://127.0.0.1:${server.address().port}/`));
+server.listen(0, "127.0.0.1", () => {
+  const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
+  console.log(`listening on http://127.0.0.1:${port}/`);
+});

@@ -9,7 +9,7 @@ macro_rules! world {
     ($module:ident, $world:literal, $path:literal, $export:literal) => {
         pub mod $module {
             wit_bindgen::generate!({
-                path: "../../wit",
+                path: "wit",
                 world: $world,
                 pub_export_macro: true,
                 export_macro_name: $export,
@@ -38,7 +38,7 @@ world!(provider, "provider", "hostler_sdk::export::provider", "export_provider")
 #[cfg(feature = "api")]
 pub mod described {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "described",
         pub_export_macro: true,
         export_macro_name: "export_described",

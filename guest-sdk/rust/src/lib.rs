@@ -75,5 +75,5 @@ pub type Response = http::Response<Body>;
 
 /// The generated bindings, for what the SDK does not wrap.
 pub mod bindings {
-    wit_bindgen::generate!({ path: "../../wit", world: "imports" });
+    wit_bindgen::generate!({ path: "wit", world: "imports" });
 }

@@ -67,13 +67,17 @@ impl Folder {
     }
 }
 
-fn implied(component: &Path) -> String {
-    let stem = component.file_stem().unwrap_or_default().to_string_lossy();
+/// A valid name for an app, from a file's or a folder's.
+pub fn app_name(stem: &str) -> String {
     let words: Vec<&str> =
         stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let name = if words.is_empty() { "app".into() } else { words.join("-").to_ascii_lowercase() };
-    let name = name[..name.len().min(63)].trim_end_matches('-');
-    only(name, &component.file_name().unwrap_or_default().to_string_lossy())
+    name[..name.len().min(63)].trim_end_matches('-').into()
+}
+
+fn implied(component: &Path) -> String {
+    let name = app_name(&component.file_stem().unwrap_or_default().to_string_lossy());
+    only(&name, &component.file_name().unwrap_or_default().to_string_lossy())
 }
 
 /// The manifest of an app that is one component, which gets every route. `name` must be a valid one.

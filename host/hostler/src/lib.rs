@@ -39,7 +39,7 @@ mod vitals;
 pub use bundle::Bundle;
 pub use config::Config;
 pub use control::{Control, Origin, Portion, Report, TenantReport};
-pub use files::{Files, Folder};
+pub use files::{Files, Folder, app_name};
 pub use host::Host;
 pub use hostler_core::{Body, Cause, Facts, Failure, Handler, Period, Request, Response, Tunnel};
 pub use hostler_sandbox::act_as_compiler;

@@ -20,7 +20,7 @@ LOOPBACK = "127.0.0.1"
 
 PATIENCE_SECONDS = 30
 # A debug build compiles every component before it listens.
-START_SECONDS = 120
+START_SECONDS = 400
 
 
 def eventually(is_done: Callable[[], object], complaint: Callable[[], str]) -> None:
@@ -109,7 +109,7 @@ class Server:
 
 
 @contextmanager
-def serve(folder: Path, *apps: Path, config: str = "") -> Iterator[Server]:
+def serve(folder: Path, *apps: Path, config: str = "", verb: str = "serve") -> Iterator[Server]:
     """Serves `apps` on free ports, with `config` in the operator's file.
 
     The server shares our stderr, so pytest shows its log with a failure.
@@ -120,7 +120,7 @@ def serve(folder: Path, *apps: Path, config: str = "") -> Iterator[Server]:
     flags += ["--config", str(operator)]
     with (
         output.open("wb") as stdout,
-        subprocess.Popen([BINARY, "serve", *apps, *flags], stdout=stdout) as process,
+        subprocess.Popen([BINARY, verb, *apps, *flags], stdout=stdout) as process,
     ):
         try:
             ports = _await_ports(process, output)

@@ -16,6 +16,9 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 /// The most that one write takes, which bounds the time that the host spends on it.
 const MAX_WRITE: usize = 16 * 1024;
 
+/// With twice this much at most from each end of stderr, an entry has room for the backtrace.
+const LAST_WORDS: usize = 1024;
+
 pub struct Console {
     log: Arc<Log>,
     component: Arc<str>,
@@ -27,6 +30,8 @@ struct Open {
     exchange: Option<Arc<Exchange>>,
     /// The unfinished lines of stdout and stderr.
     lines: [Vec<u8>; 2],
+    /// The start and the end of what this request has written to stderr.
+    stderr: [String; 2],
 }
 
 impl Console {
@@ -43,7 +48,14 @@ impl Console {
         let mut open = self.open.lock();
         self.end_line(&mut open, Kind::Stdout);
         self.end_line(&mut open, Kind::Stderr);
-        open.exchange = exchange;
+        (open.exchange, open.stderr) = (exchange, Default::default());
+    }
+
+    /// For the entry of a trap. Some runtimes give their reason first, and others last.
+    pub fn last_words(&self) -> String {
+        let mut open = self.open.lock();
+        self.end_line(&mut open, Kind::Stderr);
+        open.stderr.concat()
     }
 
     fn write(&self, kind: Kind, bytes: &[u8]) {
@@ -62,6 +74,19 @@ impl Console {
         if !line.trim_ascii_end().is_empty() {
             let text = String::from_utf8_lossy(line.trim_ascii_end());
             self.log.record(kind, &self.component, open.exchange.as_deref(), &text);
+            if kind == Kind::Stderr {
+                // Concealed before it is cut, so that no part of a secret is left.
+                let text = self.log.conceal(&text);
+                let kept = &mut open.stderr[usize::from(open.stderr[0].len() >= LAST_WORDS)];
+                kept.extend(["\nstderr: ", &text[..text.floor_char_boundary(LAST_WORDS)]]);
+                while let Some(next) = open.stderr[1]
+                    .get(1..)
+                    .and_then(|rest| rest.find('\n'))
+                    .filter(|_| open.stderr[1].len() > LAST_WORDS)
+                {
+                    open.stderr[1].drain(..=next);
+                }
+            }
         }
         line.clear();
     }

@@ -132,7 +132,7 @@ impl State {
         self.is_spoilt || self.last_handle > u32::MAX / 2
     }
 
-    /// The causes first and the backtrace last, since a log entry may be cut.
+    /// The causes, then stderr, and the backtrace last, since a log entry may be cut.
     pub fn blame(&self, trap: &wasmtime::Error) -> Failure {
         self.app().usage.traps.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let backtrace = trap.downcast_ref::<WasmBacktrace>().map(ToString::to_string);
@@ -140,11 +140,11 @@ impl State {
             trap.chain().map(ToString::to_string).filter(|cause| Some(cause) != backtrace.as_ref()).collect();
         let refusal = self.memory.refusal();
         causes.splice(..0, refusal.iter().map(|refusal| refusal.detail.to_string()));
-        refusal
-            .as_ref()
-            .or(trap.downcast_ref())
-            .map_or(Cause::Crashed, |failure| failure.cause)
-            .because(causes.join(": ") + &backtrace.map(|text| format!("\n{text}")).unwrap_or_default())
+        refusal.as_ref().or(trap.downcast_ref()).map_or(Cause::Crashed, |failure| failure.cause).because(
+            causes.join(": ")
+                + &self.wasi.as_ref().map(|wasi| wasi.1.last_words()).unwrap_or_default()
+                + &backtrace.map(|text| format!("\n{text}")).unwrap_or_default(),
+        )
     }
 }
 

@@ -22,6 +22,7 @@ pub async fn run(dir: &Path) -> Result<()> {
         let status = Command::new("sh")
             .args(["-c", command])
             .current_dir(Path::new(".").join(&folder.root).join(&component.folder))
+            .env("HOSTLER", std::env::current_exe()?)
             // Hostler's own stdout is for the addresses, which scripts read.
             .stdout(std::io::stderr())
             .kill_on_drop(true)

@@ -1,9 +1,13 @@
 //! `hostler check`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use hostler::{Config, Host, Natives};
+use bytesize::ByteSize;
+use hostler::manifest::Component;
+use hostler::{Config, Folder, Host, Natives};
+use hostler_sandbox::Shape;
 
 pub async fn run(app: &Path) -> Result<()> {
     let mut config = Config::default();
@@ -11,10 +15,20 @@ pub async fn run(app: &Path) -> Result<()> {
     let version = Host::with_cache(config, Natives::default(), None).await?.load(app).await?;
     let manifest = &version.manifest;
     say!("{} is valid\n\ncomponents", manifest.name);
-    table(manifest.components.iter().zip(version.shapes.values()).map(|((name, component), shape)| {
+    let folder = Folder::open(app)?;
+    for ((name, component), shape) in manifest.components.iter().zip(version.shapes.values()) {
         let reuse = shape.reuse(component.options.reuse).map(|reuse| format!("{reuse:?}").to_lowercase());
-        [name.clone(), shape.contract.to_string(), reuse.unwrap_or_default()]
-    }));
+        let size = ByteSize(component.read(&folder)?.len() as u64);
+        say!("  {name}  {}  {}  {size}", shape.contract, reuse.unwrap_or_default());
+        let mut packages = BTreeMap::<_, Vec<_>>::new();
+        for (package, rest) in shape.imports.iter().filter_map(|import| import.split_once('/')) {
+            packages.entry(package).or_default().extend(rest.split('@').next());
+        }
+        packages
+            .iter()
+            .for_each(|(package, interfaces)| say!("    imports {package}: {}", interfaces.join(", ")));
+        denials(shape, component).for_each(|denial| say!("    denied  {denial}"));
+    }
     say!("\nroutes");
     table(manifest.routes.iter().map(|route| {
         let methods: Vec<&str> = route.methods.iter().map(http::Method::as_str).collect();
@@ -33,4 +47,20 @@ pub fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) {
         let line: String = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
         say!("{}", line.trim_end());
     }
+}
+
+/// What it imports and would not get.
+fn denials(shape: &Shape, component: &Component) -> impl Iterator<Item = &'static str> {
+    let imports = |prefixes: &[&str]| {
+        shape.imports.iter().any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    };
+    let calls = imports(&["hostler:http/outbound", "wasi:http/outgoing-handler", "wasi:http/client"]);
+    [
+        (imports(&["wasi:filesystem/"]), "files: it has no folder"),
+        (imports(&["wasi:sockets/"]), "sockets: it can neither listen nor connect"),
+        (calls && !component.may_call_out(), "outbound requests: it has no `outbound` list"),
+        (shape.needs_concurrency(), "as a tenant's, all of it: WASI 0.3 needs the operator's grant"),
+    ]
+    .into_iter()
+    .filter_map(|(applies, denial)| applies.then_some(denial))
 }

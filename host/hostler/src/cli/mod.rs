@@ -11,10 +11,13 @@ macro_rules! say {
 mod build;
 mod check;
 mod data;
+mod languages;
 mod manage;
+mod new;
 mod serve;
 mod tenants;
 mod watch;
+mod wrap;
 
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -23,10 +26,48 @@ use anyhow::Result;
 use hostler::Problem;
 use tokio::runtime::{Builder, Runtime};
 
+use self::languages::Language;
+
 /// A WebAssembly plugin host for HTTP/1.1, HTTP/2 and HTTP/3.
 #[derive(clap::Parser)]
 #[command(name = "hostler", version)]
 pub enum Command {
+    /// Make an app in a new folder
+    New {
+        dir: PathBuf,
+        #[arg(long, default_value = "rust", ignore_case = true)]
+        lang: Language,
+        /// A layer, and not a handler
+        #[arg(long)]
+        middleware: bool,
+    },
+    /// Write this version's SDK to DIR/hostler-sdk, in the place of any that is there
+    Sdk {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        #[arg(long, ignore_case = true)]
+        lang: Language,
+    },
+    /// Check the tools that each language needs
+    Doctor {
+        /// Only this one's, and fail if any is missing
+        #[arg(long, ignore_case = true)]
+        lang: Option<Language>,
+        /// Say nothing unless one is missing
+        #[arg(long, requires = "lang")]
+        quiet: bool,
+    },
+    /// Make a component from a WASI preview 1 module
+    Wrap {
+        module: PathBuf,
+        /// The folder that defines the interfaces which it imports and exports
+        #[arg(long, value_name = "DIR")]
+        wit: PathBuf,
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Serve apps
     Serve {
         /// A folder with a hostler.toml, or a bare .wasm, which gets every route
@@ -47,7 +88,7 @@ pub enum Command {
         #[command(flatten)]
         flags: serve::Flags,
     },
-    /// Validate an app without serving it, and list its routes
+    /// Validate an app without serving it, and show its components and routes
     Check {
         /// A folder with a hostler.toml, or a bare .wasm
         #[arg(default_value = ".")]
@@ -65,6 +106,21 @@ impl Command {
     pub fn run(self) -> Result<()> {
         let single = || runtime(NonZeroU16::new(1));
         match self {
+            Self::New { dir, lang, middleware } => new::run(&dir, lang, middleware),
+            Self::Sdk { dir, lang } => new::write_sdk(&dir, lang),
+            Self::Doctor { lang, quiet } => languages::doctor(lang, quiet),
+            Self::Wrap { module, wit, output } => wrap::run(&module, &wit, &output),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    shell,
+                    &mut <Self as clap::CommandFactory>::command(),
+                    "hostler",
+                    &mut script,
+                );
+                say!("{}", String::from_utf8_lossy(&script).trim_end());
+                Ok(())
+            }
             Self::Serve { apps, flags } => serve::run(&flags, serve::Apps::Fixed(apps)),
             Self::Dev { dir, mut flags } => {
                 flags.is_dev = true;

@@ -32,6 +32,10 @@ pub struct Component {
 }
 
 impl Component {
+    pub fn may_call_out(&self) -> bool {
+        !self.outbound.is_empty()
+    }
+
     pub fn read(&self, files: &dyn Files) -> Result<bytes::Bytes, Problem> {
         files.read(&self.wasm, MAX_COMPONENT).map_err(|error| {
             let remedy = match self.build {

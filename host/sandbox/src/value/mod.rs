@@ -32,7 +32,7 @@ use crate::state::State;
 
 mod bindings {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         inline: "package hostler:host; world guest { include hostler:http/imports@0.1.0; export hostler:http/events@0.1.0; export hostler:http/mcp@0.1.0; }",
         world: "hostler:host/guest",
         imports: {
