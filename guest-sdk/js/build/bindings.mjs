@@ -16,7 +16,7 @@ function $lend(old, size, align, length) {
  */
 function replace(text, pattern, change) {
   const changed = text.replace(pattern, change);
-  if (changed === text) throw new Error("the SDK needs the version of componentize-js that `hostler new` lists");
+  if (changed === text) throw new Error(`the glue of componentize-js has no ${pattern}`);
   return changed;
 }
 
@@ -44,11 +44,26 @@ function dropTracing(glue) {
   return replace(glue, /^ *_debugLog\([^]*?\);$/gm, () => "");
 }
 
-/** @param {{ spliceBindings(...parameters: unknown[]): { jsBindings: string } }} splicer */
-export function amend(splicer) {
-  const { spliceBindings } = splicer;
-  splicer.spliceBindings = (...parameters) => {
-    const spliced = spliceBindings(...parameters);
-    return { ...spliced, jsBindings: dropTracing(freeArguments(spliced.jsBindings)) };
-  };
+/**
+ * The glue runs in a realm of its own, whose bytes and errors would fail the app's `instanceof`.
+ *
+ * @param {string} glue
+ */
+function shareRealm(glue) {
+  const shared = replace(glue, /TextDecoder(?= \} = contentGlobal)/, (last) => `${last}, Uint8Array, Error, TypeError`);
+  return replace(shared, /new Uint8Array\(\$memory\.buffer\.slice\(/g, () => "(new Uint8Array($memory.buffer).slice(");
+}
+
+/**
+ * The engine traps on a negative 64-bit argument, and takes the same bits as an unsigned one.
+ *
+ * @param {string} glue
+ */
+function allowNegatives(glue) {
+  return replace(glue, /BigInt\.asIntN(?=\(64, converted\))/, () => "BigInt.asUintN");
+}
+
+/** @param {string} glue */
+export function amend(glue) {
+  return [freeArguments, dropTracing, shareRealm, allowNegatives].reduce((text, change) => change(text), glue);
 }

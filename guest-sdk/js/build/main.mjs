@@ -6,7 +6,10 @@ import { resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
 import { amend } from "./bindings.mjs";
+import { collectSooner } from "./engine.mjs";
 
+// `amend` and `collectSooner` know this version's insides.
+const VERSION = "0.23.0";
 const ENTRIES = ["ts", "tsx", "js", "jsx"].map((extension) => `./src/index.${extension}`);
 const BUNDLE = "target/app.js";
 // What the default export has is known only once it runs, so every component has all three exports.
@@ -46,7 +49,7 @@ async function bundle() {
   });
 }
 
-async function componentize() {
+async function compile() {
   // Its package has no entry that `require` can find.
   const tool = (require.resolve.paths("componentize-js") ?? [])
     .map((folder) => resolve(folder, "@bytecodealliance/componentize-js"))
@@ -54,8 +57,18 @@ async function componentize() {
   if (!tool) throw new Error("package.json must list @bytecodealliance/componentize-js");
   /** @param {string} path */
   const load = (path) => import(pathToFileURL(resolve(tool, path)).href);
-  amend((await load("lib/spidermonkey-embedding-splicer.js")).splicer);
-  const { component } = await (await load("src/componentize.js")).componentize({
+  const { componentize, version } = await load("src/componentize.js");
+  if (version !== VERSION) throw new Error(`this SDK needs componentize-js ${VERSION}, and package.json gives ${version}`);
+
+  // It has no option for either change, and both the engine and the glue pass through this function.
+  const { splicer } = await load("lib/spidermonkey-embedding-splicer.js");
+  const { spliceBindings } = splicer;
+  splicer.spliceBindings = (/** @type {Buffer} */ engine, /** @type {unknown[]} */ ...rest) => {
+    const spliced = spliceBindings(collectSooner(engine), ...rest);
+    return { ...spliced, jsBindings: amend(spliced.jsBindings) };
+  };
+
+  const { component } = await componentize({
     sourcePath: resolve(BUNDLE),
     sourceName: "app.js",
     witWorld: (await readFile(inSdk("wit/hostler.wit"), "utf8")) + WORLD,
@@ -69,7 +82,7 @@ async function componentize() {
 try {
   await mkdir("target", { recursive: true });
   await bundle();
-  await componentize();
+  await compile();
 } catch (error) {
   console.error(`error: ${error instanceof Error ? error.message : error}`);
   process.exitCode = 1;

@@ -1,0 +1,20 @@
+// SpiderMonkey lets up to 114 MiB of dead buffers and strings pile up before it collects, so a few large bodies would
+// pass an instance's 128 MiB. The engine has no setting for that, so its two defaults are changed where it stores them.
+
+/** Each is an `i64.const` and an `i64.store`, and the same with the new constant. */
+const DEFAULTS = [
+  // mallocThresholdBase, from 38 MiB to 8 MiB
+  ["4280808093808080083703d812", "4280808084808080083703d812"],
+  // highFrequencySmallHeapGrowth, from 3 to 1.5
+  ["428080808080808084c0003703c812", "4280808080808080fcbf003703c812"],
+];
+
+/** @param {Buffer} engine */
+export function collectSooner(engine) {
+  for (const [old, changed] of DEFAULTS) {
+    const at = engine.indexOf(old, "hex");
+    if (at < 0 || at !== engine.lastIndexOf(old, "hex")) throw new Error("the engine is not the one that the SDK knows");
+    engine.write(changed, at, "hex");
+  }
+  return engine;
+}
