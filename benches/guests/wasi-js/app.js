@@ -1,0 +1,3 @@
+addEventListener("fetch", (event) => {
+  /** @type {FetchEvent} */ (event).respondWith(new Response("Hello from Hostler!\n"));
+});
