@@ -40,4 +40,5 @@ componentize-py --quiet -d "$out/wit" -w component bindings "$out/bindings"
 rm -rf "$out/cache/1"
 VIRTUAL_ENV=$PWD/$out/packages RUST_BACKTRACE=0 componentize-py --quiet -d "$out/wit" -w component \
     componentize -p "$out/cache" -p "$out/app" hostler_exports -o "$out/app.wasm"
+python3 -I "$sdk/mend.py" "$out/app.wasm"
 mv "$out/app.wasm" target/app.wasm

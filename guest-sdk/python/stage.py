@@ -14,7 +14,9 @@ EXPORTS = {"app": "handler", "middleware": "middleware", "on_socket": "events"}
 
 
 def left_out(folder: str, names: list[str]) -> list[str]:
-    unwanted = {"__pycache__", "node_modules"} | ({"target", "hostler-sdk"} if folder == "." else set())
+    unwanted = {"__pycache__", "node_modules"} | (
+        {"target", "hostler-sdk", "hostler"} if folder == "." else set()
+    )
     return [
         name
         for name in names

@@ -13,8 +13,19 @@ from .._messages import Request, Response, lift_request
 from .._send import Next
 from . import snapshot
 
+_IDLE = _reply.current
+# The host reads a result's bytes where they lie, after the export has returned (see mend.py).
+_result: types.Response | None = None
+
 
 def run[T](function: Callable[[T], None], argument: T) -> types.Response | None:
+    global _result
+    _result = None
+    _result = _run(function, argument)
+    return _result
+
+
+def _run[T](function: Callable[[T], None], argument: T) -> types.Response | None:
     if not _host.is_running:
         snapshot.resume()
     reply = _reply.current = _reply.Reply()
@@ -34,9 +45,6 @@ def run[T](function: Callable[[T], None], argument: T) -> types.Response | None:
             _host.drop(next(iter(_host.owned)))
         _reply.current = _IDLE
     raise Err(failure)
-
-
-_IDLE = _reply.current
 
 
 def middleware(function: Callable[[Request, Next], Response]) -> Callable[[types.Request], None]:

@@ -5,13 +5,15 @@ Imports, codecs, tracebacks, templates and package metadata all go through the f
 
 import errno
 import io
+import itertools
 import os
 import stat
 import sys
 import time
 import zlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn
 
 # These need a terminal, a screen or other processes, or only document and install Python.
 _UNUSABLE = {
@@ -36,6 +38,10 @@ _LEVEL = 2
 _files: dict[str, tuple[int, bytes]] = {}
 _folders: dict[str, list[str]] = {}
 _packed_at = int(time.time())
+# What `os.open` has opened, numbered well above the standard streams.
+_descriptors: dict[int, str] = {}
+_numbers = itertools.count(1000)
+_WRITING = os.O_WRONLY | os.O_CREAT
 
 
 def _add(folder: str, is_wanted: Callable[[str], bool]) -> None:
@@ -55,7 +61,7 @@ def _add(folder: str, is_wanted: Callable[[str], bool]) -> None:
 
 
 def _find(path: Any) -> str:
-    name = os.path.abspath(os.fsdecode(path))
+    name = _descriptors.get(path, "") if isinstance(path, int) else os.path.abspath(os.fsdecode(path))
     if name not in _files and name not in _folders:
         raise FileNotFoundError(errno.ENOENT, "No such file in the component", path)
     return name
@@ -74,6 +80,50 @@ def _listdir(path: Any = ".") -> list[str]:
     return list(_folders[name])
 
 
+class _Entry:
+    def __init__(self, folder: str, name: str) -> None:
+        self.name, self.path = name, os.path.join(folder, name)
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def is_dir(self, **_: Any) -> bool:
+        return _find(self) in _folders
+
+    def is_file(self, **_: Any) -> bool:
+        return _find(self) in _files
+
+    def is_symlink(self) -> bool:
+        return False
+
+    is_junction = is_symlink
+    stat = _stat
+
+
+class _Scan(Iterator[_Entry], AbstractContextManager[Any]):
+    def __init__(self, path: Any = ".") -> None:
+        self._entries = iter([_Entry(path, name) for name in _listdir(path)])
+
+    def __next__(self) -> _Entry:
+        return next(self._entries)
+
+    def close(self, *_: object) -> None:
+        pass
+
+    __exit__ = close
+
+
+def _refuse_write(path: Any) -> NoReturn:
+    raise OSError(errno.EROFS, "A guest cannot write files: use hostler.kv or hostler.sql", path)
+
+
+def _open_descriptor(path: Any, flags: int, *_: Any, **__: Any) -> int:
+    if flags & _WRITING:
+        _refuse_write(path)
+    _descriptors[number := next(_numbers)] = _find(path)
+    return number
+
+
 def _open(
     file: Any,
     mode: str = "r",
@@ -84,10 +134,11 @@ def _open(
     *_: Any,
     **__: Any,
 ) -> Any:
-    if isinstance(file, int) or mode.strip("rbt"):
-        raise OSError(errno.EROFS, "A guest cannot write files: use hostler.kv or hostler.sql", file)
+    if mode.strip("rbt"):
+        _refuse_write(file)
     if (name := _find(file)) not in _files:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), file)
+    _descriptors.pop(file, None)
     binary = io.BytesIO(zlib.decompress(_files[name][1]))
     binary.name = name
     return binary if "b" in mode else io.TextIOWrapper(binary, encoding or "utf-8", errors, newline)
@@ -104,7 +155,11 @@ def pack(app: str) -> None:
         id(io.open_code): lambda path: _open(path, "rb"),
         id(os.stat): _stat,
         id(os.lstat): _stat,
+        id(os.fstat): _stat,
         id(os.listdir): _listdir,
+        id(os.scandir): _Scan,
+        id(os.open): _open_descriptor,
+        id(os.close): lambda number: _descriptors.pop(number, None),
     }
     # Modules such as `tokenize` keep these functions under names of their own.
     for module in list(sys.modules.values()):

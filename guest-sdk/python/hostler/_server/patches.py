@@ -5,6 +5,7 @@ import importlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
@@ -46,6 +47,14 @@ def _anyio(module: Any) -> Iterator[None]:
 
 
 @contextmanager
+def _tempfile(module: Any) -> Iterator[None]:
+    """Frameworks move a large upload to a temporary file, which here stays in memory."""
+    yield
+    module.SpooledTemporaryFile.rollover = lambda _: None
+    module.TemporaryFile = partial(module.SpooledTemporaryFile, 0)
+
+
+@contextmanager
 def _with_ssl(_: Any) -> Iterator[None]:
     """The stand-in is taken away again, since other libraries rightly conclude from its absence."""
     if "ssl" in sys.modules:
@@ -64,6 +73,7 @@ _PATCHES: dict[str, Callable[[Any], AbstractContextManager[None]]] = {
     "anyio._backends._asyncio": _anyio,
     "anyio._core._sockets": _with_ssl,
     "anyio.streams.tls": _with_ssl,
+    "tempfile": _tempfile,
     "urllib.request": clients.urllib,
     "requests.adapters": clients.requests,
 }
