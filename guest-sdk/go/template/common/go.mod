@@ -1,0 +1,7 @@
+module app
+
+go 1.26
+
+require hostler v0.0.0
+
+replace hostler => ./hostler-sdk
