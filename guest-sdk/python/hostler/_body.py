@@ -32,6 +32,7 @@ class Body(io.RawIOBase):
             return chunk
         while most and (arrived := _host.call(self._held().read, min(most, CHUNK))) is not None:
             if arrived:
+                _host.bytes_read += len(arrived)
                 return arrived
         return b""
 

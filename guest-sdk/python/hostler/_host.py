@@ -28,6 +28,8 @@ type Handle = types.Content | streaming.Writer
 owned: set[Handle] = set()
 # False during the build, when there is no host.
 is_running = False
+# Of bodies, since the last collection.
+bytes_read = 0
 
 
 def call[**P, T](function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

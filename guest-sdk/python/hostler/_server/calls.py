@@ -1,5 +1,6 @@
 """One call from the host, from its start to the release of its handles."""
 
+import gc
 import traceback
 from collections.abc import Buffer, Callable
 from typing import Any
@@ -14,6 +15,8 @@ from .._send import Next
 from . import snapshot
 
 _IDLE = _reply.current
+# The collector counts objects and not bytes, so a few cycles that hold large bodies could fill the memory.
+_COLLECT_AFTER_BYTES = 8 << 20
 # The host reads a result's bytes where they lie, after the export has returned (see mend.py).
 _result: types.Response | None = None
 
@@ -21,6 +24,9 @@ _result: types.Response | None = None
 def run[T](function: Callable[[T], None], argument: T) -> types.Response | None:
     global _result
     _result = None
+    if _host.bytes_read > _COLLECT_AFTER_BYTES:
+        _host.bytes_read = 0
+        gc.collect()
     _result = _run(function, argument)
     return _result
 
