@@ -13,7 +13,7 @@ const DEFAULTS = [
 export function collectSooner(engine) {
   for (const [old, changed] of DEFAULTS) {
     const at = engine.indexOf(old, "hex");
-    if (at < 0 || at !== engine.lastIndexOf(old, "hex")) throw new Error("the engine is not the one that the SDK knows");
+    if (at < 0 || at !== engine.lastIndexOf(old, "hex")) throw new Error("the SDK does not know this engine");
     engine.write(changed, at, "hex");
   }
   return engine;

@@ -58,7 +58,7 @@ async function compile() {
   /** @param {string} path */
   const load = (path) => import(pathToFileURL(resolve(tool, path)).href);
   const { componentize, version } = await load("src/componentize.js");
-  if (version !== VERSION) throw new Error(`this SDK needs componentize-js ${VERSION}, and package.json gives ${version}`);
+  if (version !== VERSION) throw new Error(`this SDK needs componentize-js ${VERSION}, and not ${version}`);
 
   // It has no option for either change, and both the engine and the glue pass through this function.
   const { splicer } = await load("lib/spidermonkey-embedding-splicer.js");

@@ -24,7 +24,10 @@ function receive({ val }: host.Value): SqlValue {
 /** The app's SQLite database. A transaction that has not committed is rolled back when the call ends. */
 export const sql = {
   /** One statement, with `?` for each parameter. A row has a property for each column. */
-  query<Row = Record<string, SqlValue>>(statement: string, ...parameters: SqlParameter[]): { rows: Row[]; changed: number } {
+  query<Row = Record<string, SqlValue>>(
+    statement: string,
+    ...parameters: SqlParameter[]
+  ): { rows: Row[]; changed: number } {
     const { columns, rows, changed } = ask(host.query, statement, parameters.map(send));
     const named = (row: host.Value[]) => Object.fromEntries(row.map((value, at) => [columns[at], receive(value)]));
     return { rows: rows.map(named) as Row[], changed: Number(changed) };

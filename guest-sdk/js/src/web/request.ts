@@ -44,6 +44,7 @@ export class Request extends Body {
   }
 
   clone(): Request {
-    return this._shareWith(new Request(this._url, { method: this._method, headers: this._headers, signal: this._signal }));
+    const init = { method: this._method, headers: this._headers, signal: this._signal };
+    return this._shareWith(new Request(this._url, init));
   }
 }
