@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use hostler_core::Request;
 use hostler_layers::api::{Description, Guards, Operation, Schemas, parameter_name};
 use hostler_layers::auth::Sessions;
 use hostler_sandbox::Profile;
@@ -17,6 +18,7 @@ use crate::problem::Place;
 use crate::router::{Pattern, Tree};
 
 const MAX_OPERATIONS: usize = 10_000;
+const MAX_BYTES: usize = 16 << 20;
 /// What a route with no `methods` is listed with.
 const USUAL: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
 
@@ -26,10 +28,31 @@ pub struct Catalogue {
     /// For each operation.
     pub entries: Vec<Entry>,
     pub schemas: Schemas,
+    pub index: Index,
+    /// Of the operations' parameters, which each has a copy of.
+    bytes: usize,
+}
+
+/// Finds a request's operation as the router finds its route. It has every route, so that none is taken for a looser one.
+#[derive(Default)]
+pub struct Index(Tree<Vec<(Option<Method>, Option<usize>)>>);
+
+impl Index {
+    fn add(&mut self, patterns: &[Pattern], method: Option<&Method>, operation: Option<usize>) {
+        patterns.iter().for_each(|pattern| {
+            self.0.entry(pattern).get_or_insert_default().push((method.cloned(), operation))
+        });
+    }
+
+    pub fn find(&self, request: &Request) -> Option<usize> {
+        let all = self.0.find(request.uri().path())?;
+        let of = |method: Option<&Method>| all.iter().find(|(own, _)| own.as_ref() == method);
+        let get = || of(Some(&Method::GET)).filter(|_| request.method() == Method::HEAD);
+        of(Some(request.method())).or_else(get).or_else(|| of(None))?.1
+    }
 }
 
 pub struct Entry {
-    pub patterns: Vec<Pattern>,
     pub is_tool: bool,
     pub place: Place,
 }
@@ -83,7 +106,17 @@ impl Catalogue {
         }
         let mut names = HashSet::new();
         for (index, route) in manifest.routes.iter().enumerate() {
-            catalogue.add(manifest, route, found.remove(&index).unwrap_or_default(), &mut names)?;
+            let siblings =
+                route.patterns.first().and_then(|pattern| tree.entry(pattern).as_ref()).into_iter().flatten();
+            let taken = Vec::from_iter(siblings.flat_map(|index| &manifest.routes[*index].methods));
+            let usual = Vec::from_iter(USUAL.into_iter().filter(|method| !taken.contains(&method)));
+            let methods = if route.methods.is_empty() { &usual } else { &route.methods };
+            catalogue.add(
+                manifest,
+                (route, methods),
+                found.remove(&index).unwrap_or_default(),
+                &mut names,
+            )?;
         }
         Ok(catalogue)
     }
@@ -91,19 +124,20 @@ impl Catalogue {
     fn add(
         &mut self,
         manifest: &Manifest,
-        route: &Route,
+        (route, methods): (&Route, &[Method]),
         mut found: Vec<Found>,
         names: &mut HashSet<String>,
     ) -> Result<(), Problem> {
         let is_described = route.about.is_some() || !found.is_empty();
-        if found.is_empty() && (is_described || !matches!(route.target.kind, Kind::Builtin | Kind::Static)) {
+        let is_whole = found.is_empty();
+        if is_whole && (is_described || !matches!(route.target.kind, Kind::Builtin | Kind::Static)) {
             let own = |method: &Method| Found {
                 method: method.clone(),
                 path: route.path.to_string(),
                 patterns: route.patterns.clone(),
                 about: Description::default(),
             };
-            found.extend(if route.methods.is_empty() { &USUAL } else { &route.methods[..] }.iter().map(own));
+            found.extend(methods.iter().map(own));
         }
         let (guards, is_alone, first) = (guards(manifest, route)?, found.len() == 1, self.operations.len());
         for Found { method, path, patterns, about } in found {
@@ -119,10 +153,24 @@ impl Catalogue {
             let name = name(&about, &method, &path, names).map_err(|why| route.place.problem(why))?;
             let is_tool =
                 route.tools.as_ref().is_some_and(|listed| listed.is_empty() || listed.contains(&name));
-            self.entries.push(Entry { patterns, is_tool, place: route.place.clone() });
-            self.operations.push(Operation { method, path, name, about, guards: guards.clone() });
+            self.index.add(&patterns, Some(&method), Some(self.operations.len()));
+            self.entries.push(Entry { is_tool, place: route.place.clone() });
+            let operation = Operation { method, path, name, about, guards: guards.clone() };
+            self.bytes += operation.bytes(&self.schemas);
+            self.operations.push(operation);
+            if self.operations.len() > MAX_OPERATIONS || self.bytes > MAX_BYTES {
+                return Err(route.place.problem(format!(
+                    "an app that describes its routes may have {MAX_OPERATIONS} operations, of 16 MiB in all"
+                )));
+            }
         }
         let own = &self.operations[first..];
+        // A handler that takes any method may treat an unusual one as a POST, so it is checked as one.
+        let like_post = own.iter().position(|operation| operation.method != Method::GET).filter(|_| is_whole);
+        if route.methods.is_empty() {
+            self.index.add(&route.patterns, None, like_post.map(|at| first + at));
+        }
+        route.methods.iter().for_each(|method| self.index.add(&route.patterns, Some(method), None));
         if let Some(missing) =
             route.tools.iter().flatten().find(|name| !own.iter().any(|operation| operation.name == **name))
         {
@@ -138,12 +186,7 @@ impl Catalogue {
                 .problem("a tool needs a description")
                 .remedy(r#"add describe = { summary = "…" } to the route"#));
         }
-        match self.operations.len() > MAX_OPERATIONS {
-            true => Err(route
-                .place
-                .problem(format!("an app that describes its routes may have {MAX_OPERATIONS} operations"))),
-            false => Ok(()),
-        }
+        Ok(())
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Version {
     pub(crate) meter: Arc<Meter>,
     /// Once it is stored.
     pub(crate) number: OnceLock<u32>,
-    _memory: Charge,
+    _memory: Vec<Charge>,
 }
 
 impl Version {
@@ -85,6 +85,7 @@ impl Version {
             setting: kit.setting.clone(),
             ledger: ledger.clone(),
             venue: venue.clone(),
+            vitals: stage.vitals.clone(),
             is_trusted,
         };
         let api = Api::build(sources).await?;
@@ -111,7 +112,9 @@ impl Version {
         routes.get_or_init(|| Arc::downgrade(&router));
         let routed = Chain { handler: Handler::from_fn(move |request| router.route(request)), slots };
         let chain = cast.wrap(&manifest.layers, routed)?;
-        let chain = kit.api.lock().finish(chain);
+        let mut api = std::mem::take(&mut *kit.api.lock());
+        let chain = api.finish(chain);
+        api.memory.push(memory);
         cast.listeners().for_each(|listener| venue.enrol(&listener));
         drop(egress);
         Ok(Arc::new(Self {
@@ -123,7 +126,7 @@ impl Version {
             venue,
             meter,
             number: OnceLock::new(),
-            _memory: memory,
+            _memory: api.memory,
         }))
     }
 }

@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use hostler_client::{Anywhere, Client};
 use hostler_core::metrics::{Labels, Meter, Snapshot, Value};
 use hostler_core::trace::Tracer;
+use hostler_core::{Cause, Failure, Reply, Request};
 use hostler_layers::telemetry::otlp::Exporter;
 use hostler_sandbox::Sandbox;
 
@@ -56,13 +57,25 @@ impl Vitals {
         self.exporter.get().map(|exporter| exporter.tracer.clone())
     }
 
+    fn table(&self) -> Option<Arc<Table>> {
+        Some(self.table.get()?.upgrade()?.load_full())
+    }
+
+    /// Sends a request to an app as a client's is, through its budgets and the operator's layers.
+    pub fn send(&self, id: &AppId, request: Request) -> Reply {
+        self.table().map_or_else(
+            || Failure::from(Cause::Overloaded).into(),
+            |table| table.handler(id).handle(request),
+        )
+    }
+
     pub fn is_leaving(&self) -> bool {
         self.leaving.get().is_some_and(|leaving| leaving.load(Relaxed))
     }
 
     pub fn read(&self, scope: &Scope) -> Snapshot {
         let mut snapshot = Snapshot::default();
-        let Some(table) = self.table.get().and_then(Weak::upgrade).map(|table| table.load_full()) else {
+        let Some(table) = self.table() else {
             return snapshot;
         };
         let apps = match scope {

@@ -1,7 +1,7 @@
 //! The parts that are made from an app's operations: `validate`, the OpenAPI document and its pages, and MCP.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 
 use hostler_core::mcp::Provider;
 use hostler_core::{Around, Cause, Charge, Failure, Handler, Request};
@@ -11,33 +11,30 @@ use hostler_layers::api::{Compiler, Rules};
 use hostler_layers::mcp::{self, Endpoint, Menu, oauth};
 use hostler_realtime::Venue;
 use hostler_sandbox::{Guest, Profile};
-use http::Method;
 use tower::Layer;
 
 use super::{DOCUMENTS, MCP, VALIDATE};
 use crate::Problem;
-use crate::catalogue::{Catalogue, guards};
+use crate::catalogue::{Catalogue, Index, guards};
 use crate::chain::Chain;
 use crate::manifest::{Manifest, Route, Target};
-use crate::router::Tree;
 use crate::tenants::Ledger;
+use crate::vitals::Vitals;
 
 /// Each has lists of its own.
 const MAX_ENDPOINTS: usize = 16;
 
-type RuleTree = Tree<Vec<(Method, Option<Arc<Rules>>)>>;
-
 /// Only what the manifest uses is made.
 #[derive(Default)]
 pub struct Api {
-    rules: Arc<RuleTree>,
+    index: Arc<Index>,
+    /// For each operation.
+    rules: Arc<[Option<Arc<Rules>>]>,
     document: Option<Document>,
     /// By the address of each `mcp` route's target.
     endpoints: BTreeMap<usize, Chain>,
     metadata: Option<Around>,
-    /// The whole app, for tools that are routes. Weak, since it holds them.
-    whole: Arc<OnceLock<Weak<Handler>>>,
-    memory: Vec<Charge>,
+    pub memory: Vec<Charge>,
 }
 
 pub struct Sources {
@@ -47,6 +44,7 @@ pub struct Sources {
     pub setting: Setting,
     pub ledger: Ledger,
     pub venue: Arc<Venue>,
+    pub vitals: Arc<Vitals>,
     pub is_trusted: bool,
 }
 
@@ -72,14 +70,8 @@ impl Api {
     }
 
     pub fn find_rules(&self) -> impl Fn(&Request) -> Option<Arc<Rules>> + use<> {
-        let tree = self.rules.clone();
-        move |request| {
-            let of = |method| tree.find(request.uri().path())?.iter().find(|(own, _)| own == method);
-            of(request.method())
-                .or_else(|| of(&Method::GET).filter(|_| request.method() == Method::HEAD))?
-                .1
-                .clone()
-        }
+        let (index, rules) = (self.index.clone(), self.rules.clone());
+        move |request| rules.get(index.find(request)?)?.clone()
     }
 
     pub fn document(&self, target: &Target) -> Result<Document, Problem> {
@@ -93,13 +85,8 @@ impl Api {
             .ok_or_else(|| target.refuse("it belongs to a route"))
     }
 
-    /// Puts the last touches to the app's whole chain, which then holds what it needs of this.
-    pub fn finish(&mut self, Chain { mut handler, slots }: Chain) -> Chain {
-        if !self.memory.is_empty() {
-            let (whole, memory) = (Arc::new(handler), std::mem::take(&mut self.memory));
-            self.whole.get_or_init(|| Arc::downgrade(&whole));
-            handler = Handler::from_fn(move |request| (whole.handle(request), &memory).0);
-        }
+    /// Puts the OAuth metadata outside the app's layers.
+    pub fn finish(&self, Chain { handler, slots }: Chain) -> Chain {
         Chain { handler: self.metadata.iter().fold(handler, |handler, layer| layer.layer(handler)), slots }
     }
 }
@@ -108,9 +95,10 @@ impl Sources {
     fn build(&self, validates: bool, is_documented: bool) -> Result<Api, Problem> {
         let (manifest, mut api, mut compiler) =
             (&*self.manifest, Api::default(), Compiler::new(&self.setting));
-        let catalogue = Catalogue::new(manifest, &self.profiles)?;
+        let mut catalogue = Catalogue::new(manifest, &self.profiles)?;
+        api.index = std::mem::take(&mut catalogue.index).into();
         if validates {
-            api.rules = rules(&catalogue, manifest, &mut compiler)?.into();
+            api.rules = rules(&catalogue, manifest, &mut compiler)?;
         }
         if is_documented {
             let document =
@@ -167,14 +155,15 @@ impl Sources {
             menu.add_guest(offer, &(guest.clone() as Arc<dyn Provider>), compiler)
                 .map_err(|why| route.target.refuse(format!("{name}: {why}")))?;
         }
-        let whole = api.whole.clone();
-        let app = Handler::from_fn(move |request| match whole.get().and_then(Weak::upgrade) {
-            Some(app) => app.handle(request),
-            None => Failure::from(Cause::Overloaded).into(),
-        });
-        for (operation, entry) in catalogue.operations.iter().zip(&catalogue.entries) {
+        for (number, (operation, entry)) in catalogue.operations.iter().zip(&catalogue.entries).enumerate() {
             if entry.is_tool && options.routes != Some(false) {
-                menu.add_route(operation, &catalogue.schemas, app.clone())
+                let (index, vitals, id) = (api.index.clone(), self.vitals.clone(), manifest.id());
+                // An argument can spell the path of another route, which may not be a tool.
+                let app = Handler::from_fn(move |request| match index.find(&request) == Some(number) {
+                    true => vitals.send(&id, request),
+                    false => Failure::from(Cause::NotFound).into(),
+                });
+                menu.add_route(operation, &catalogue.schemas, app)
                     .map_err(|why| entry.place.problem(format!("{}: {why}", operation.name)))?;
             }
         }
@@ -194,27 +183,30 @@ impl Sources {
     }
 }
 
-fn rules(catalogue: &Catalogue, manifest: &Manifest, compiler: &mut Compiler) -> Result<RuleTree, Problem> {
-    let (mut tree, mut is_idle) = (RuleTree::default(), true);
+fn rules(
+    catalogue: &Catalogue,
+    manifest: &Manifest,
+    compiler: &mut Compiler,
+) -> Result<Arc<[Option<Arc<Rules>>]>, Problem> {
+    let mut all = Vec::new();
     for (operation, entry) in catalogue.operations.iter().zip(&catalogue.entries) {
         let rules = operation
             .guards
             .validates
             .then(|| Rules::new(operation, &catalogue.schemas, compiler))
             .transpose();
-        let rules = rules
-            .map_err(|why| entry.place.problem(format!("{}: {why}", operation.name)))?
-            .flatten()
-            .map(Arc::new);
-        is_idle &= rules.is_none();
-        entry.patterns.iter().for_each(|pattern| {
-            tree.entry(pattern).get_or_insert_default().push((operation.method.clone(), rules.clone()))
-        });
+        all.push(
+            rules
+                .map_err(|why| entry.place.problem(format!("{}: {why}", operation.name)))?
+                .flatten()
+                .map(Arc::new),
+        );
     }
+    let is_idle = all.iter().all(Option::is_none);
     match manifest.targets().find(|target| is_idle && target.is_builtin(VALIDATE)) {
         Some(layer) => Err(layer
             .refuse("no route behind it has a schema")
             .remedy("add `describe` to a route, or export a description from its component")),
-        None => Ok(tree),
+        None => Ok(all.into()),
     }
 }

@@ -62,9 +62,10 @@ impl Kit {
                             .remedy("remove `server`"));
                     }
                 };
+                let (chores, memory) = (self.setting.chores.clone(), self.setting.memory.clone());
                 Ok(Handler::from_fn(move |_| {
                     let (vitals, scope) = (vitals.clone(), scope.clone());
-                    Box::pin(prometheus::scrape(move || vitals.read(&scope)))
+                    Box::pin(prometheus::scrape(move || vitals.read(&scope), chores.clone(), memory.clone()))
                 }))
             }
             "openapi" => {

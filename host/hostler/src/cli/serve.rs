@@ -90,6 +90,10 @@ async fn serve(flags: &Flags, config: Config, apps: Apps) -> Result<()> {
     let own = if matches!(apps, Apps::Watched(_)) { state.join("dev") } else { state.clone() };
     let host = Arc::new(Host::with_cache(config, Natives::default(), Some(own.join("cache"))).await?);
     let control = Control::open(host.clone(), &own).await?;
+    // It holds keys, and by default it is inside the user's project.
+    if state.ends_with(".hostler") && !state.join(".gitignore").exists() {
+        _ = std::fs::write(state.join(".gitignore"), "*\n");
+    }
     let bound = host.listen()?;
     let mut watcher = None;
     match apps {

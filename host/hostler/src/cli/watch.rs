@@ -142,7 +142,7 @@ impl Watcher {
             let name = name.to_string_lossy();
             name.starts_with(['.', '#'])
                 || name.ends_with('~')
-                || name.ends_with(".log")
+                || [".log", ".lock", "-lock.json"].iter().any(|end| name.ends_with(end))
                 || IGNORED.contains(&&*name)
         };
         let inside = self.sources.as_ref().and_then(|root| path.strip_prefix(root).ok());

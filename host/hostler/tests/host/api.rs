@@ -22,6 +22,11 @@ builtin = 'swagger-ui'
 
 [[routes]]
 path = '/echo'
+handler = 'main'
+describe.query = { required = ['q'], properties.q = {} }
+
+[[routes]]
+path = '/echo'
 methods = ['POST', 'QUERY']
 handler = 'main'
 describe = { summary = 'Repeat', body = 'schemas/item.json', responses.200.schema = 'schemas/item.json' }
@@ -34,6 +39,10 @@ handler = 'main'
 params.properties.id = { type = 'integer', minimum = 1 }
 query = { required = ['q'], properties = { q.type = 'string', on.type = 'boolean', n = { type = 'array', items.type = 'integer' } } }
 headers.properties.X-Page.type = 'integer'
+
+[[routes]]
+path = '/items/all'
+builtin = 'health'
 
 [[routes]]
 path = '/items/{key}'
@@ -121,6 +130,10 @@ async fn parameters_are_typed_and_a_repeated_one_is_refused() {
             (422, "header#/X-Page path#/id query#/n/1 query#/on query#/q".into())
         );
         assert_eq!(client.get("/m/items/7?q=a&q=b").await.status, 422);
+        assert_eq!(
+            [client.get("/m/items/all").await.status, client.call("BREW", "/m/echo").await.status],
+            [200, 422]
+        );
         assert_eq!(client.call("HEAD", "/m/items/x?q=a").await.status, 422);
     }
 }
@@ -173,6 +186,11 @@ async fn a_schema_that_is_wrong_or_leaves_the_app_is_refused() {
         (json!({ "$ref": "../outside.json" }), "outside the app"),
         (json!({ "$ref": "#/components/schemas/None" }), "no schema is named"),
         (json!({ "$ref": "#/x", "x": { "$ref": "#/x" } }), "no subschema"),
+        (json!({ "x": { "$ref": "#/x" }, "title": "x-hostler-watch" }), "no subschema"),
+        (
+            (0..4).fold(json!({}), |inner, _| json!({ "anyOf": [inner], "unevaluatedProperties": false })),
+            "nested 3 deep",
+        ),
         (json!({ "type": "text" }), "not JSON Schema 2020-12"),
         (json!({ "pattern": "(?=a)" }), "not valid"),
     ] {
@@ -201,12 +219,18 @@ async fn a_costly_schema_neither_stalls_nor_crashes_the_host() {
     };
     let doubling = chain(60, &|next| json!({ "anyOf": [next, next] }), json!({ "type": "string" }));
     let deep = chain(990, &|next| json!({ "not": { "not": next } }), json!({ "items": { "$ref": "#" } }));
-    for schema in [doubling, deep, json!({ "allOf": [{ "$ref": "#" }], "type": "string" })] {
+    let demanding = json!({ "items": { "required": Vec::from_iter((0..1000).map(|n| n.to_string())) } });
+    for schema in [doubling, deep, demanding, json!({ "allOf": [{ "$ref": "#" }], "type": "string" })] {
         let scratch = Scratch::new();
         let manifest = checked_by(&scratch, &schema);
         let host = Host::start_in(scratch, &[manifest], "workers = 1").await;
         let clients = host.clients().await;
-        let checking = post(&clients[1], "/echo", "application/json", "[".repeat(120) + &"]".repeat(120));
+        let checking = post(
+            &clients[1],
+            "/echo",
+            "application/json",
+            "[".repeat(120) + &"]".repeat(119) + &",{}".repeat(20_000) + "]",
+        );
         let others = async {
             for _ in 0..10 {
                 assert_eq!(tokio::time::timeout(ms(1500), clients[2].get("/")).await.unwrap().status, 200);
@@ -214,6 +238,7 @@ async fn a_costly_schema_neither_stalls_nor_crashes_the_host() {
             }
         };
         assert!(matches!(tokio::join!(checking, others).0.0, 413 | 422));
+        assert!(host.status("VmHWM") < 300_000, "{} KiB", host.status("VmHWM"));
         host.scratch.write("next/hostler.toml", "name = 'a'");
         host.run(&["deploy", "next"]).await;
         tokio::time::sleep(ms(200)).await;

@@ -246,6 +246,8 @@ async fn introspection_is_cached_for_each_app_and_fails_closed() {
         .await;
     for (token, answer) in [
         ("a", json!({ "active": "true", "aud": "shop" })),
+        ("refresh", json!({ "active": true, "aud": "shop", "token_type": "refresh_token" })),
+        ("bound", json!({ "active": true, "aud": "shop", "cnf": { "jkt": "key" } })),
         ("b", json!({ "active": true, "aud": "bank" })),
         ("c", json!({ "active": true, "aud": "shop", "exp": now() - 1 })),
     ] {

@@ -124,6 +124,8 @@ async fn a_guests_tools_resources_and_prompts_answer_and_its_faults_stay_in_the_
         );
         let unfit = caller.call("locate", json!({})).await;
         assert!(unfit.0 && unfit.1.contains("#/region"), "{unfit:?}");
+        let mistyped = ask("tools/call", json!({ "name": 1 })).await;
+        assert_eq!([&mistyped["id"], &mistyped["error"]["code"]], [7, -32602]);
         let trapped = ask("tools/call", json!({ "name": "trap" })).await;
         assert!(trapped["error"]["code"] == -32603 && !trapped.to_string().contains("secret"), "{trapped}");
         assert_eq!(
@@ -265,6 +267,8 @@ async fn a_route_as_a_tool_meets_its_own_auth_limits_and_validation() {
     let issuer = Issuer::start().await;
     let routes = "{ path = '/admin', methods = ['GET'], handler = 'probe', scopes = ['admin'], describe.name = 'admin', mcp = true },\
         { path = '/', methods = ['GET'], handler = 'probe', describe.name = 'rare', mcp = true, layers = [{ use = 'rate-limit', limit = 1, per = '1h' }] },\
+        { path = '/find/hidden', handler = 'probe' },\
+        { path = '/again', methods = ['POST'], builtin = 'mcp', describe = { name = 'again', body = {} }, mcp = true },\
         { path = '/find/{id}', methods = ['GET'], handler = 'probe', describe = { name = 'find', query.properties.q = {} }, mcp = true },\
         { path = '/echo', methods = ['POST'], handler = 'probe', describe = { name = 'echo', body.properties.n.maximum = 9 }, mcp = true }";
     let host =
@@ -282,6 +286,8 @@ async fn a_route_as_a_tool_meets_its_own_auth_limits_and_validation() {
         assert!(found.contains("target=/find/a%2Fb%3Fc?q=x%26y%3Dz\n") && found.contains("kim"), "{found}");
         for (name, arguments, wanted) in [
             ("admin", json!({}), "403"),
+            ("find", json!({ "id": "hidden" }), "404"),
+            ("again", json!({ "body": {} }), "cannot call an MCP endpoint"),
             ("rare", json!({}), "429"),
             ("echo", json!({ "n": 10 }), "422"),
             ("find", json!({ "id": ".." }), "part of a path"),

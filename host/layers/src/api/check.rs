@@ -1,7 +1,8 @@
 //! Checks JSON against a tenant's schema without letting either hold up a worker.
 //!
 //! Without references, a check costs at most the schema's weight times the document's length, so a small product runs
-//! inline. References can multiply that without bound, so each is preceded by a keyword that watches the clock and the stack.
+//! inline. References can multiply that without bound, and errors take memory, so each reference and each
+//! member of a collection passes a keyword that watches the clock and the stack.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -14,18 +15,20 @@ use hostler_core::{Cause, Charge, Failure};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::json::{JsonText, JsonTextNode};
 use jsonschema::{Draft, Keyword, PatternCache, PatternOptions, ValidationError, Validator};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::schemas::{Schemas, walk};
 use crate::Setting;
 
 const WATCH: &str = "x-hostler-watch";
-const INLINE_WORK: usize = 1 << 22;
+const INLINE_WORK: usize = 1 << 21;
 /// Time and bytes of stack: on a worker, and on a thread of its own.
 const INLINE: (Duration, usize) = (Duration::from_millis(1), 128 << 10);
 const APART: (Duration, usize) = (Duration::from_secs(2), 1 << 20);
-/// Each error holds a copy of its value, so a larger product is told only its first.
-const ALL_ERRORS_WORK: usize = 1 << 24;
+/// One keyword on one value cannot be stopped, so a larger product is not begun.
+const MAX_WORK: usize = 1 << 33;
+/// Each level checks those inside it several times.
+const MAX_UNEVALUATED: usize = 3;
 const MAX_ERRORS: usize = 100;
 const PATTERN_BYTES: usize = 1 << 20;
 
@@ -86,8 +89,13 @@ impl Compiler {
 
     /// It blocks.
     pub fn compile(&mut self, schemas: &Schemas, schema: &Value) -> Result<Arc<Checker>, String> {
-        let (mut schema, mut weight) = (schemas.standalone(schema)?, 1);
+        let (mut schema, mut weight, mut refs) = (schemas.standalone(schema)?, 1, 0);
         let mut bytes = 16 * schema.to_string().len();
+        if unevaluated_depth(&schema) > MAX_UNEVALUATED {
+            return Err(format!(
+                "`unevaluatedProperties` and `unevaluatedItems` may be nested {MAX_UNEVALUATED} deep"
+            ));
+        }
         walk(&mut schema, &mut |keywords| {
             let keys = keywords
                 .get("patternProperties")
@@ -97,24 +105,25 @@ impl Compiler {
             for pattern in
                 keywords.get("pattern").and_then(Value::as_str).into_iter().chain(keys.map(String::as_str))
             {
+                weight += pattern_weight(pattern);
                 // Only a counted repetition or a Unicode class makes a short pattern large.
-                let (work, size) =
-                    if pattern.contains('{') { (256, PATTERN_BYTES) } else { (pattern.len(), 16 << 10) };
-                weight += work;
+                let size = if pattern.contains('{') { PATTERN_BYTES } else { 16 << 10 };
                 bytes += if self.patterns.insert(pattern.into()) { size } else { 0 };
             }
-            weight += 1 + keywords.get("enum").and_then(Value::as_array).map_or(0, Vec::len) / 8;
+            let lists = ["const", "dependentRequired", "enum", "required"]
+                .iter()
+                .filter_map(|key| keywords.get(*key));
+            weight += 1 + lists.map(|list| list.to_string().len() / 16).sum::<usize>();
+            for key in ["additionalProperties", "contains", "items", "propertyNames"] {
+                keywords.get_mut(key).and_then(Value::as_object_mut).map(watch).transpose()?;
+            }
             if let Some(reference) = keywords.remove("$ref") {
-                let all = keywords
-                    .entry("allOf")
-                    .or_insert(json!([]))
-                    .as_array_mut()
-                    .ok_or("`allOf` is not a list")?;
-                all.extend([json!({ WATCH: true }), json!({ "$ref": reference })]);
+                refs += 1;
+                watch(keywords)?.push(json!({ "$ref": reference }));
             }
             Ok(())
         })?;
-        if count_refs(&schema) != schema.to_string().matches(WATCH).count() {
+        if count_refs(&schema) != refs {
             return Err("a `$ref` stands where JSON Schema 2020-12 has no subschema".into());
         }
         let _memory = self
@@ -139,19 +148,43 @@ impl Compiler {
     }
 }
 
+/// Returns the schema's `allOf`, which now ends in the watch.
+fn watch(keywords: &mut Map<String, Value>) -> Result<&mut Vec<Value>, String> {
+    let all = keywords.entry("allOf").or_insert(json!([])).as_array_mut().ok_or("`allOf` is not a list")?;
+    if all.last().is_none_or(|last| last[WATCH] != true || last.as_object().map(Map::len) != Some(1)) {
+        all.push(json!({ WATCH: true }));
+    }
+    Ok(all)
+}
+
+/// About how many states it has, each of which may be tried for each byte.
+fn pattern_weight(pattern: &str) -> usize {
+    let most = |count: &str| {
+        count.split('}').next()?.split(',').filter_map(|number| number.parse::<usize>().ok()).max()
+    };
+    let (largest, product) =
+        pattern.split('{').skip(1).filter_map(most).fold((0, 1usize), |(largest, product), count| {
+            (count.max(largest), product.saturating_mul(count.max(1)))
+        });
+    // Counts multiply only where one repeats a group.
+    let states =
+        if pattern.contains("){") { product } else { largest.saturating_mul(pattern.matches('{').count()) };
+    pattern.len() + states.min(PATTERN_BYTES / 16)
+}
+
+fn unevaluated_depth(value: &Value) -> usize {
+    let own = ["unevaluatedItems", "unevaluatedProperties"].iter().any(|key| value.get(key).is_some());
+    usize::from(own) + inner(value).map(unevaluated_depth).max().unwrap_or(0)
+}
+
+fn inner(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values))
+}
+
 /// Wherever they are, since a pointer can make a schema of any object.
 fn count_refs(value: &Value) -> usize {
-    match value {
-        Value::Array(all) => all.iter().map(count_refs).sum(),
-        Value::Object(all) => {
-            let own = ["$ref", "$dynamicRef"]
-                .iter()
-                .filter(|key| all.get(**key).is_some_and(Value::is_string))
-                .count();
-            own + all.values().map(count_refs).sum::<usize>()
-        }
-        _ => 0,
-    }
+    ["$ref", "$dynamicRef"].iter().filter(|key| value[**key].is_string()).count()
+        + inner(value).map(count_refs).sum::<usize>()
 }
 
 fn explain(error: ValidationError) -> (String, String) {
@@ -178,14 +211,10 @@ impl Checker {
         let first = || self.validator.validate(document.root()).err().map(explain).into_iter().collect();
         // Errors take memory for as long as they take time.
         let bounds = (bounds.0.min(Duration::from_millis(50)), bounds.1);
-        let errors = match json.len().saturating_mul(self.weight) <= ALL_ERRORS_WORK {
-            true => bounded(bounds, all),
-            false => bounded(bounds, first),
-        };
-        let vague = || {
-            (bounds.0 > INLINE.0).then(|| vec![(String::new(), "the value does not fit the schema".into())])
-        };
-        Some(Err(Fault::Invalid(errors.or_else(vague)?)))
+        let errors = bounded(bounds, all);
+        let vague = || vec![(String::new(), "the value does not fit the schema".into())];
+        let fewer = || (bounds.0 > INLINE.0).then(|| bounded(bounds, first).unwrap_or_else(vague));
+        Some(Err(Fault::Invalid(errors.or_else(fewer)?)))
     }
 
     /// `None` if it is too much work for a worker.
@@ -197,11 +226,14 @@ impl Checker {
         if let Some(verdict) = self.check_inline(&json) {
             return verdict;
         }
+        let too_much =
+            || Fault::Failed(Cause::BodyTooLarge.because("checking it against its schema is too much work"));
+        if json.len().saturating_mul(self.weight) > MAX_WORK {
+            return Err(too_much());
+        }
         let (checker, turn) = (self.clone(), self.chores.clone().acquire_owned().await);
         let verdict =
             tokio::task::spawn_blocking(move || (checker.run(&json, APART), turn).0).await.ok().flatten();
-        verdict.unwrap_or(Err(Fault::Failed(
-            Cause::BodyTooLarge.because("checking it against its schema is too much work"),
-        )))
+        verdict.unwrap_or_else(|| Err(too_much()))
     }
 }

@@ -150,6 +150,21 @@ impl Operation {
         [(Place::Path, params.as_ref()), (Place::Query, query.as_ref()), (Place::Header, headers.as_ref())]
     }
 
+    /// About how much it adds to a document.
+    pub fn bytes(&self, schemas: &Schemas) -> usize {
+        let (about, parameters) =
+            (&self.about, self.places().into_iter().filter_map(|(_, object)| Some(schemas.resolve(object?))));
+        let inline =
+            parameters.chain(&about.body).chain(about.responses.values().flat_map(|reply| &reply.schema));
+        let texts = [&about.summary, &about.description]
+            .into_iter()
+            .chain(about.responses.values().map(|reply| &reply.description));
+        inline
+            .map(|schema| schema.to_string().len())
+            .chain(texts.flatten().chain(about.tags.iter().flatten()).map(String::len))
+            .sum()
+    }
+
     pub fn parameters(&self, schemas: &Schemas) -> Vec<Parameter> {
         let (mut all, none) = (Vec::new(), Map::new());
         for (place, object) in self.places() {

@@ -85,8 +85,11 @@ impl Endpoint {
         if claims.get("active") != Some(&Value::Bool(true)) || time("exp").is_some_and(|end| end <= seconds) {
             return Err(Refusal::Invalid("it is not active"));
         }
-        if kind.contains("refresh") {
-            return Err(Refusal::Invalid("it is not an access token"));
+        // Some issuers describe a refresh token as they do an access token, but with no type and no audience.
+        if !matches!(&*kind, "bearer" | "access_token")
+            && (!kind.is_empty() || self.options.audience.is_none())
+        {
+            return Err(Refusal::Invalid("the issuer does not call it a bearer token"));
         }
         if self.options.audience.as_ref().is_some_and(|wanted| !wanted.0.iter().any(is_for)) {
             return Err(Refusal::Invalid("it is for another audience"));

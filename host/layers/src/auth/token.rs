@@ -84,6 +84,9 @@ impl Verdicts {
 
 impl Pass {
     pub fn new(claims: Claims, leeway: u64) -> Verdict {
+        if claims.contains_key("cnf") {
+            return Err(Refusal::Invalid("it is bound to a key, and so is no bearer token"));
+        }
         let text = |key| claims.get(key).and_then(Value::as_str);
         let scopes = match claims.get("scope").or(claims.get("scp")) {
             Some(Value::String(scopes)) => scopes.split_whitespace().map(Into::into).collect(),
@@ -91,7 +94,9 @@ impl Pass {
             _ => Vec::new(),
         };
         let subject = text("sub").or(text("client_id")).or(text("username"));
-        let name = format!("{} {}", text("iss").unwrap_or_default(), subject.unwrap_or_default());
+        let nameless = || hostler_core::disk::digest(format!("{claims:?}").as_bytes());
+        let name =
+            format!("{} {}", text("iss").unwrap_or_default(), subject.map_or_else(nameless, Into::into));
         let expiry =
             claims.get("exp").and_then(Value::as_f64).map(|expiry| (expiry as u64).saturating_add(leeway));
         let mut ascii = String::new();

@@ -24,6 +24,7 @@ const MAX_TEMPLATES: usize = 1000;
 pub struct Menu {
     /// In the order of [`LISTS`]: as they are collected, and then as they are sent.
     entries: [Vec<Value>; 4],
+    route_bytes: usize,
     lists: Vec<Fields>,
     tools: HashMap<String, Tool>,
     /// With the arguments that each needs.
@@ -121,6 +122,10 @@ impl Menu {
         app: Handler,
     ) -> Result<(), String> {
         let (tool, entry) = RouteTool::new(operation, schemas, app)?;
+        self.route_bytes += entry.to_string().len();
+        if self.route_bytes > super::MAX_MESSAGE {
+            return Err("the list of tools is over 8 MiB".into());
+        }
         self.entries[0].push(entry);
         add(&mut self.tools, operation.name.clone(), Tool::Route(tool))
     }

@@ -14,7 +14,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use hostler_core::mcp::{Kind, Level};
+use hostler_core::mcp::{Audience, Kind, Level};
 use hostler_core::{Exchange, Facts, Failure, Handler, Origins, Request, Response};
 use http::header::{ALLOW, ORIGIN};
 use http::request::Parts;
@@ -112,6 +112,9 @@ impl Endpoint {
 
     async fn serve(self: Arc<Self>, request: Request) -> Result<Response, Error> {
         let (head, mut body) = request.into_parts();
+        if head.extensions.get::<Audience>().is_some() {
+            return Err(Error::http(StatusCode::FORBIDDEN, "a tool cannot call an MCP endpoint"));
+        }
         if !self.allows_origin(&head) {
             return Err(Error::http(StatusCode::FORBIDDEN, "this Origin is not among the route's `origins`"));
         }
@@ -136,7 +139,10 @@ impl Endpoint {
             return Err(Error::http(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body must be application/json"));
         }
         let (json, _held) = read_body(&mut body, MAX_MESSAGE, &self.setting.memory).await?;
-        let message = Message::parse(&json)?;
+        let message = match Message::parse(&json) {
+            Ok(message) => message,
+            Err(error) => return Ok(rpc::unreadable(&json, error, is_stateless)),
+        };
         let id = message.id.clone();
         let outcome = match is_stateless || message.params.meta.version.is_some() {
             true => self.post_stateless(head, message).await,

@@ -117,6 +117,9 @@ impl RouteTool {
             .filter_map(|name| arguments.0.remove_entry(name))
             .filter(|(_, value)| value.get() != "null")
         {
+            if value.get().len() > usize::from(u16::MAX) {
+                return Err(format!("The argument {name:?} is too long for a URL."));
+            }
             let members = serde_json::from_str::<Vec<Raw>>(value.get()).unwrap_or_else(|_| vec![value]);
             query.extend_pairs(members.iter().map(|member| (&name, plain(member))));
         }

@@ -17,6 +17,9 @@ use serde_json::{Value, json};
 use crate::api::JSON;
 use crate::api::openapi::sparse;
 
+/// Of an object that the host takes apart on a worker.
+const MAX_MEMBERS: usize = 10_000;
+
 pub type Raw = Box<RawValue>;
 
 #[derive(Deserialize)]
@@ -99,9 +102,49 @@ impl Message {
     }
 }
 
+/// The answer to a message that could not be parsed. If only its parameters are wrong, the client is told under its id.
+pub fn unreadable(json: &[u8], error: Error, is_stateless: bool) -> Response {
+    #[derive(Deserialize)]
+    struct Envelope {
+        #[serde(deserialize_with = "id")]
+        id: Option<Value>,
+        #[serde(rename = "params")]
+        _params: serde::de::IgnoredAny,
+    }
+    match serde_json::from_slice(json) {
+        Ok(Envelope { id, .. }) if json.trim_ascii_start().starts_with(b"{") => {
+            Error { code: -32602, status: if is_stateless { error.status } else { StatusCode::OK }, ..error }
+                .into_response(id.as_ref())
+        }
+        _ => error.into_response(None),
+    }
+}
+
 /// An object whose members are not looked into.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Fields(pub BTreeMap<String, Raw>);
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> serde::de::Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "an object of up to {MAX_MEMBERS} members")
+    }
+
+    fn visit_map<A: serde::de::MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        for _ in 0..=MAX_MEMBERS {
+            let Some((key, value)) = members.next_entry()? else { return Ok(self) };
+            self.0.insert(key, value);
+        }
+        Err(serde::de::Error::invalid_length(MAX_MEMBERS + 1, &self))
+    }
+}
 
 impl Fields {
     pub fn with(mut self, key: &str, value: &impl Serialize) -> Self {

@@ -1,15 +1,18 @@
 //! The Prometheus text format, version 0.0.4.
 
 use std::fmt;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use hostler_core::metrics::{Snapshot, Value};
-use hostler_core::{Cause, Failure, Response};
+use hostler_core::{Budget, Cause, Charge, Failure, Response};
 use http::HeaderValue;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
+use tokio::sync::Semaphore;
 
 #[derive(Debug)]
 struct Scrape(Snapshot);
@@ -46,9 +49,24 @@ impl Collector for Scrape {
     }
 }
 
-/// Off the workers, since a server may have a million series.
-pub async fn scrape(read: impl FnOnce() -> Snapshot + Send + 'static) -> Response {
-    let encode = || {
+/// The text, which is paid for until it has been sent.
+struct Paid(String, #[expect(dead_code, reason = "it is only held")] Charge);
+
+impl AsRef<[u8]> for Paid {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+/// Off the workers, since a server may have a million series, and in turn with the tenant's other `chores`.
+pub async fn scrape(
+    read: impl FnOnce() -> Snapshot + Send + 'static,
+    chores: Arc<Semaphore>,
+    memory: Arc<Budget>,
+) -> Response {
+    let turn = chores.acquire_owned().await;
+    let encode = move || {
+        let _turn = turn;
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(Scrape(read())));
         prometheus_text::encode(&mut text, &registry).map(|()| text)
@@ -56,7 +74,10 @@ pub async fn scrape(read: impl FnOnce() -> Snapshot + Send + 'static) -> Respons
     let Ok(Ok(text)) = tokio::task::spawn_blocking(encode).await else {
         return Failure::from(Cause::Crashed).into_response();
     };
-    let mut response = Response::new(text.into());
+    let Some(charge) = memory.charge(text.capacity() as u64) else {
+        return Failure::from(Cause::Overloaded).into_response();
+    };
+    let mut response = Response::new(Bytes::from_owner(Paid(text, charge)).into());
     response
         .headers_mut()
         .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));

@@ -38,9 +38,11 @@ pub fn page() -> Router<Arc<Control>> {
         .route("/status.js", file("text/javascript; charset=utf-8", include_str!("status.js")))
 }
 
-pub async fn metrics(control: Api, who: Who) -> hostler_core::Response {
+pub async fn metrics(control: Api, who: Who) -> Result<hostler_core::Response, Problem> {
+    let account = control.account(who.caller.name())?;
     let scope = who.caller.name().map_or(Scope::Server, |tenant| Scope::Tenant(tenant.into()));
-    prometheus::scrape(move || control.host.stage.vitals.read(&scope)).await
+    let read = move || control.host.stage.vitals.read(&scope);
+    Ok(prometheus::scrape(read, account.chores.clone(), account.sandbox.memory.clone()).await)
 }
 
 #[derive(Deserialize)]
