@@ -92,9 +92,7 @@ func lowerRequest(loan *abi.Loan, r *http.Request, isSecure bool, authority stri
 	}
 	set(atAuthority, loan.Text(authority))
 	set(atTarget, loan.Text(r.URL.RequestURI()))
-	// A body that was replaced has another length, which the host knows.
-	isStale := func(name string) bool { return name == "Content-Length" && body.Case == bodyBytes }
-	set(atHeaders, abi.Lend(loan, lowerHeader(r.Header, isStale)))
+	set(atHeaders, abi.Lend(loan, lowerHeader(r.Header, nil)))
 	set(atBody+1, body.List)
 	return f, nil
 }
