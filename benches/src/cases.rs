@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 
+use crate::language::Language;
 use crate::servers::Server::{self, Bare, Hostler, Nginx, NodeMcp, NodeWs, Wasmtime};
 use crate::servers::{App, Tuning};
 use crate::trials::Trial;
@@ -21,6 +22,18 @@ struct Suite {
     peers: &'static [(Server, Option<f64>)],
     protocols: &'static [Protocol],
     workloads: &'static [Workload],
+}
+
+macro_rules! language {
+    ($language:ident) => {
+        Suite {
+            name: "languages",
+            app: App::New(Language::$language),
+            peers: &[(Wasmtime(Tuning::Hello(Language::$language)), Some(2.0))],
+            protocols: &[H1],
+            workloads: &[Workload::Hello(Language::$language)],
+        }
+    };
 }
 
 const SUITES: &[Suite] = &[
@@ -122,6 +135,11 @@ const SUITES: &[Suite] = &[
         protocols: &[H1Tls, H2],
         workloads: &[Kib(1), Kib(1024)],
     },
+    language!(Rust),
+    language!(Js),
+    language!(Python),
+    language!(Go),
+    language!(C),
 ];
 
 /// Where the targets of the `default` suite hold. Its other cases only inform.

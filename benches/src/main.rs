@@ -5,6 +5,7 @@ mod bare;
 mod cases;
 mod cpu;
 mod issuer;
+mod language;
 mod load;
 mod measure;
 mod report;

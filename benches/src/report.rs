@@ -82,7 +82,7 @@ impl Report {
                     .extend(cause.map(|cause| format!("{trial}: {failures} requests failed: {cause}")));
                 let result = format!("{median:.2}{unit} ({min:.2}–{max:.2})");
                 (
-                    (conclusive && failures == 0).then(|| bound.admits(median)),
+                    (conclusive && failures == 0).then(|| bound.is_none_or(|bound| bound.admits(median))),
                     [result, details, count(failures)],
                 )
             }
@@ -91,8 +91,8 @@ impl Report {
                 (None, ["", "", "**broken**"].map(String::from))
             }
         };
-        let verdict = self.judge(met);
-        println!("| {trial} | {figure} | {result} | {bound}{unit}: {verdict} | {details} | {failures} |");
+        let target = bound.map(|bound| format!("{bound}{unit}: {}", self.judge(met))).unwrap_or_default();
+        println!("| {trial} | {figure} | {result} | {target} | {details} | {failures} |");
     }
 
     /// Fails on a failed request or server. A missed target is a result, so it does not.

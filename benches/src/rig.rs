@@ -58,6 +58,16 @@ impl Rig {
             issuer: Issuer::start()?,
         })
     }
+
+    pub fn both_cores(&self) -> String {
+        format!("{},{}", self.load_core, self.server_core)
+    }
+
+    pub fn on_both_cores(&self, program: impl AsRef<std::ffi::OsStr>) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new("taskset");
+        command.args(["-c", &self.both_cores()]).arg(program);
+        command
+    }
 }
 
 /// Takes the program from the variable of its name in capitals, or else looks for it.

@@ -7,10 +7,12 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{Response, StatusCode};
 
+use crate::language::Language;
 use crate::rig::Rig;
 
 pub const JSON: &str = "application/json";
 pub const ORIGIN: &str = "https://shop.example";
+pub const HELLO: &str = "Hello from Hostler!\n";
 pub const TINY: &str = r#"{"ok":true}"#;
 const ECHO: &str = r#"{"id":12345,"name":"hostler","tags":["inn","horse"],"n":1.5}"#;
 const _: () = assert!(ECHO.len() == 60);
@@ -100,6 +102,8 @@ pub enum Workload {
     Order,
     /// A call of an MCP tool.
     Tool,
+    /// The greeting of a new app.
+    Hello(Language),
     /// A route that the host answers without a guest. Only its status is checked.
     Health,
     /// A WebSocket message that comes back.
@@ -124,6 +128,7 @@ impl Workload {
             Self::Jwt => "jwt".into(),
             Self::Order => "validate".into(),
             Self::Tool => "tool".into(),
+            Self::Hello(language) => language.name().into(),
             Self::Health => "health".into(),
         }
     }
@@ -143,6 +148,7 @@ impl Workload {
             Self::Kib(_) => format!("/bytes/{}", self.response_length()),
             Self::Echo | Self::SocketEcho | Self::Order => "/echo".into(),
             Self::Tool => "/mcp".into(),
+            Self::Hello(_) => "/hello".into(),
             Self::Broadcast => "/subscribe".into(),
             Self::Health => "/healthz".into(),
         }
@@ -168,11 +174,12 @@ impl Workload {
         }
     }
 
-    /// The JSON that has to come back.
+    /// The text that has to come back.
     fn answer(self) -> Option<&'static str> {
         match self {
             Self::Kib(_) | Self::Health | Self::Tool | Self::SocketEcho | Self::Broadcast => None,
             Self::Echo | Self::Order => self.upload(),
+            Self::Hello(_) => Some(HELLO),
             _ => Some(TINY),
         }
     }
@@ -197,7 +204,8 @@ impl Workload {
             ensure!(body == answer, "the body is {body:?}");
             let content_type = response.headers().get(CONTENT_TYPE);
             ensure!(
-                self == Self::Echo || content_type.is_some_and(|value| value == JSON),
+                matches!(self, Self::Echo | Self::Hello(_))
+                    || content_type.is_some_and(|value| value == JSON),
                 "the type is {content_type:?}"
             );
         }

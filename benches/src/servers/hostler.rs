@@ -10,6 +10,7 @@ use super::{
     ANY_PORT, CALL_GUEST, EXAMPLE_GUEST, KV_GUEST, Launch, MCP_GUEST, P2_GUEST, P3_GUEST, Process,
     SOCKETS_GUEST, in_repository, read_guest,
 };
+use crate::language::Language;
 use crate::rig::Rig;
 use crate::workload::ORIGIN;
 
@@ -65,6 +66,8 @@ pub enum App {
     Validated,
     Unvalidated,
     Mcp,
+    /// What `hostler new` makes.
+    New(Language),
     /// A folder of files.
     Static,
     /// No app, until one is deployed.
@@ -123,6 +126,7 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
             "",
             &format!("path = '/mcp'\nbuiltin = 'mcp'\n[[routes]]\n{ROOT}"),
         )?),
+        App::New(language) => Some(language.app(rig).await?),
         App::Static => {
             let app = write_app(folder, "", "path = '/bytes/{*file}'\nstatic = 'public'")?;
             fs::create_dir(app.join("public"))?;

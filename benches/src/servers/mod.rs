@@ -26,7 +26,7 @@ pub const MINIMAL_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_minim
 const CALL_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_call.wasm";
 const KV_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_kv.wasm";
 const MCP_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_mcp.wasm";
-const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
+pub const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
 const P3_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p3.wasm";
 const SOCKETS_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_sockets.wasm";
 
@@ -79,7 +79,7 @@ impl Server {
             (Self::Hostler(app), ..) => hostler::start(launch(&rig.hostler).await?, app, rig).await,
             (Self::Bare, ..) => start_bare(launch(&std::env::current_exe()?).await?, case, rig).await,
             (Self::Wasmtime(tuning), Some(program), _) => {
-                wasmtime::start(launch(program).await?, tuning).await
+                wasmtime::start(launch(program).await?, tuning, rig).await
             }
             (Self::Nginx, _, Some(program)) => nginx::start(launch(program).await?, case, rig).await,
             (Self::NodeWs | Self::NodeMcp, ..)
@@ -101,6 +101,14 @@ pub async fn start_hostler(app: App, protocol: Protocol, rig: &Rig) -> Result<Pr
     hostler::start(Launch::new(&rig.hostler, protocol, rig)?, app, rig).await
 }
 
+/// `hostler dev`, with both cores for its builds.
+pub async fn start_dev(app: &Path, rig: &Rig) -> Result<Process> {
+    let mut launch = Launch::on_cores(&rig.both_cores(), &rig.hostler, Protocol::H1, rig)?;
+    let state = launch.folder.path().join(process::STATE);
+    launch.command.arg("dev").arg(app).args(["--http", ANY_PORT, "--https", "off", "--state"]).arg(state);
+    launch.until_announced().await
+}
+
 async fn start_bare(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Process> {
     launch
         .command
@@ -112,7 +120,8 @@ async fn start_bare(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Proces
 
 /// Bare hyper, on the load's core.
 async fn start_upstream(rig: &Rig) -> Result<Process> {
-    let mut launch = Launch::on_core(rig.load_core, &std::env::current_exe()?, Protocol::H1, rig)?;
+    let mut launch =
+        Launch::on_cores(&rig.load_core.to_string(), &std::env::current_exe()?, Protocol::H1, rig)?;
     launch.command.args(["bare", Protocol::H1.name()]);
     launch.until_announced().await
 }

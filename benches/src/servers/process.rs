@@ -14,7 +14,7 @@ use crate::rig::Rig;
 use crate::workload::Protocol;
 
 /// A server may first have to compile its guest on one busy core.
-const START_TIMEOUT: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// Output goes to a file, because a full pipe would stall the server.
 const LOG: &str = "output.log";
 pub const STATE: &str = "state";
@@ -30,14 +30,14 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(program: &Path, protocol: Protocol, rig: &Rig) -> Result<Self> {
-        Self::on_core(rig.server_core, program, protocol, rig)
+        Self::on_cores(&rig.server_core.to_string(), program, protocol, rig)
     }
 
-    pub fn on_core(core: u32, program: &Path, protocol: Protocol, rig: &Rig) -> Result<Self> {
+    pub fn on_cores(cores: &str, program: &Path, protocol: Protocol, rig: &Rig) -> Result<Self> {
         let folder = TempDir::new_in(&rig.scratch)?;
         let log = File::create(folder.path().join(LOG))?;
         let mut command = Command::new("taskset");
-        command.args(["-c", &core.to_string()]).arg(program);
+        command.args(["-c", cores]).arg(program);
         // With these, every error that a server handles would cost it a walk of its stack.
         command.env_remove("RUST_BACKTRACE").env_remove("RUST_LIB_BACKTRACE");
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);

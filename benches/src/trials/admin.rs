@@ -1,5 +1,7 @@
 //! The admin API on the server's socket. Deploying through it spares a process for each app.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST};
@@ -35,7 +37,7 @@ wasm = "guest.wasm"
 {settings}"#
         );
         let deploy = async {
-            let mut admin = Admin::of(server).await?;
+            let mut admin = Admin::of(&server.state()).await?;
             let (manifest, wasm) = (admin.put(manifest.into()).await?, admin.put(wasm).await?);
             let files = format!(r#"{{"files": {{"hostler.toml": "{manifest}", "guest.wasm": "{wasm}"}}}}"#);
             admin.call(Method::POST, "/v1/deploys", files.into()).await
@@ -46,11 +48,13 @@ wasm = "guest.wasm"
     }
 }
 
-/// How many instances the server's first app has, busy or idle.
-pub async fn instances(server: &Process) -> Result<u64> {
-    let apps = promptly(Admin::of(server).await?.call(Method::GET, "/v1/apps", Bytes::new())).await?;
+/// These figures of the first app of the server that has this state folder.
+pub async fn usage<const N: usize>(state: &Path, names: [&str; N]) -> Result<[u64; N]> {
+    let apps = promptly(Admin::of(state).await?.call(Method::GET, "/v1/apps", Bytes::new())).await?;
     let apps: serde_json::Value = serde_json::from_slice(&apps)?;
-    apps[0]["usage"]["instances"].as_u64().with_context(|| format!("/v1/apps counts no instances: {apps}"))
+    let figures = names.map(|name| apps[0]["usage"][name].as_u64());
+    ensure!(figures.iter().all(Option::is_some), "/v1/apps lacks one of {names:?}: {apps}");
+    Ok(figures.map(Option::unwrap_or_default))
 }
 
 pub fn host_of(app: &str) -> String {
@@ -65,8 +69,8 @@ pub fn digest(file: &[u8]) -> String {
 struct Admin(Connection);
 
 impl Admin {
-    async fn of(server: &Process) -> Result<Self> {
-        Ok(Self(Connection::h1(UnixStream::connect(server.state().join("admin/socket")).await?).await?))
+    async fn of(state: &Path) -> Result<Self> {
+        Ok(Self(Connection::h1(UnixStream::connect(state.join("admin/socket")).await?).await?))
     }
 
     async fn put(&mut self, file: Vec<u8>) -> Result<String> {

@@ -67,7 +67,7 @@ async fn round(wire: Wire, count: u32, rig: &Rig) -> Result<Round> {
         sockets.push(load::promptly(open()).await?);
     }
     let growth = server.status().mebibytes("VmRSS")? - before;
-    let instances = admin::instances(&server).await?;
+    let instances = admin::usage(&server.state(), ["instances"]).await?[0];
     // A socket that the server has dropped costs it nothing.
     for socket in &mut sockets {
         load::promptly(socket.echo(&text)).await.context("an idle socket did not last")?;

@@ -9,6 +9,7 @@ mod memory;
 mod operator;
 mod pair;
 mod rollback;
+mod save;
 mod spinners;
 mod tenants;
 
@@ -19,6 +20,7 @@ use anyhow::Result;
 use self::Bound::{AtLeast, Under};
 pub use self::apps::{FULL_SIZE, SharedFleet};
 pub use self::idle::FULL_CROWD;
+use crate::language::Language;
 use crate::load::Tally;
 use crate::measure::Plan;
 use crate::rig::Rig;
@@ -34,6 +36,7 @@ pub enum Trial {
     TenantsShare,
     TenantsLatency,
     TenantsLimits,
+    Save(Language),
     AppsFootprint,
     AppsWake,
     AppsRouting,
@@ -42,7 +45,8 @@ pub enum Trial {
 /// What a trial's figure means, and where it has to stay.
 pub struct Target {
     pub figure: &'static str,
-    pub bound: Bound,
+    /// `None` for a figure that only informs.
+    pub bound: Option<Bound>,
     pub unit: &'static str,
 }
 
@@ -81,7 +85,7 @@ pub struct Finding {
 
 impl Trial {
     /// The `apps` cases come last, because their server stays. The first of them sees it as it was deployed.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 17] = [
         Self::Memory(H1),
         Self::Memory(H2),
         Self::Memory(H3),
@@ -91,6 +95,11 @@ impl Trial {
         Self::TenantsShare,
         Self::TenantsLatency,
         Self::TenantsLimits,
+        Self::Save(Language::Rust),
+        Self::Save(Language::Js),
+        Self::Save(Language::Python),
+        Self::Save(Language::Go),
+        Self::Save(Language::C),
         Self::AppsFootprint,
         Self::AppsWake,
         Self::AppsRouting,
@@ -106,6 +115,7 @@ impl Trial {
             Self::TenantsShare => ["tenants", "", "share"],
             Self::TenantsLatency => ["tenants", "", "latency"],
             Self::TenantsLimits => ["tenants", "", "limits"],
+            Self::Save(language) => ["languages", "", language.name()],
             Self::AppsFootprint => ["apps", "", "footprint"],
             Self::AppsWake => ["apps", "", "wake"],
             Self::AppsRouting => ["apps", "", "routing"],
@@ -121,11 +131,14 @@ impl Trial {
             Self::TenantsShare => ("throughput beside spinners ÷ solo", AtLeast(40.0), "%"),
             Self::TenantsLatency => ("p99 beside spinners", Under(3.0), " ms"),
             Self::TenantsLimits => ("CPU with default limits ÷ raised", Under(1.1), "×"),
+            Self::Save(_) => {
+                return Target { figure: "from a save to the new answer", bound: None, unit: " s" };
+            }
             Self::AppsFootprint => ("peak RSS", Under(1024.0), " MiB"),
             Self::AppsWake => ("first request after unloading ÷ warm", Under(40.0), "×"),
             Self::AppsRouting => ("CPU among all apps ÷ with one", Under(1.1), "×"),
         };
-        Target { figure, bound, unit }
+        Target { figure, bound: Some(bound), unit }
     }
 
     pub async fn run(self, rig: &Rig, plan: &Plan, fleet: &mut SharedFleet) -> Result<Finding> {
@@ -137,6 +150,7 @@ impl Trial {
             Self::TenantsShare => tenants::share(rig, plan).await,
             Self::TenantsLatency => tenants::latency(rig, plan).await,
             Self::TenantsLimits => tenants::limits(rig, plan).await,
+            Self::Save(language) => save::run(language, rig, plan).await,
             Self::AppsFootprint => apps::footprint(fleet.get(rig, plan).await?),
             Self::AppsWake => apps::wake(fleet.get(rig, plan).await?, rig).await,
             Self::AppsRouting => apps::routing(fleet.get(rig, plan).await?, rig, plan).await,

@@ -25,6 +25,7 @@ impl wasip2::exports::http::incoming_handler::Guest for Bench {
         let length = path.strip_prefix("/bytes/").and_then(|length| length.parse().ok());
         match (request.method(), path.as_str(), length) {
             (Method::Get, "/", _) => respond(out, 200, JSON, br#"{"ok":true}"#),
+            (Method::Get, "/hello", _) => respond(out, 200, "text/plain", b"Hello from Hostler!\n"),
             (Method::Get, _, Some(length)) => {
                 respond(out, 200, "application/octet-stream", &vec![b'x'; length])
             }

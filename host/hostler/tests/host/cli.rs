@@ -27,6 +27,34 @@ async fn a_wrong_flag_file_or_port_is_named_with_its_remedy() {
 }
 
 #[tokio::test]
+async fn new_names_a_missing_tool_and_overwrites_nothing() {
+    let scratch = Scratch::new();
+    let without_tools = async |words: &[&str]| {
+        let output = hostler().args(words).env("CC", "false").current_dir(scratch.path("")).output().await.unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(text.contains("missing") && text.contains("apt-get install clang-19"), "{text}");
+        output.status.success()
+    };
+    assert!(without_tools(&["new", "app", "--lang", "C"]).await && without_tools(&["doctor"]).await);
+    assert!(!without_tools(&["build", "app"]).await);
+    scratch.refuses(&["new", "app"], &["not empty"]).await;
+    scratch.write("app/hostler-sdk/hostler.h", "stale");
+    scratch.run(&["sdk", "app", "--lang", "c"]).await.unwrap();
+    assert_ne!(std::fs::read(scratch.path("app/hostler-sdk/hostler.h")).unwrap(), b"stale");
+    assert!(scratch.run(&["completions", "bash"]).await.unwrap().contains("--middleware"));
+}
+
+#[tokio::test]
+async fn check_shows_what_is_denied_and_a_traps_entry_has_stderr_and_then_names() {
+    let host = Host::with(&app("shop", "probe", "")).await;
+    let report = host.run(&["check", "app0"]).await;
+    assert!(["hostler:http  serial", "KiB", "imports wasi:sockets", "denied  sockets"].iter().all(|text| report.contains(text)), "{report}");
+    host.clients().await[0].get("/trap").await;
+    host.logs(&["| stderr: the probe gives up"]).await;
+    assert!(host.log().split_once("| stderr: the probe gives up").unwrap().1.contains("probe::handler::handle"));
+}
+
+#[tokio::test]
 async fn only_build_and_dev_run_build_commands() {
     let scratch = Scratch::new();
     let manifest = |build: &str| {
