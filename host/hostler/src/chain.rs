@@ -28,15 +28,16 @@ pub(crate) async fn compile(
     components: &BTreeMap<String, Component>,
     files: &dyn Files,
 ) -> Result<Codes, Problem> {
-    let load = async |(name, component): (&String, &Component)| {
+    let load = async |component: &Component| {
         let code = sandbox.load(component.read(files)?, tenant, files.refetch()).await;
-        Ok::<_, Problem>((
-            name.clone(),
-            code.map_err(|error| component.place.blame(&files.name(&component.wasm), error))?,
-        ))
+        let code = code.map_err(|error| component.place.blame(&files.name(&component.wasm), error))?;
+        Ok::<_, Problem>((component.wasm.clone(), code))
     };
-    let loads: Vec<_> = components.iter().map(|component| load(component).boxed()).collect();
-    Ok(try_join_all(loads).await?.into_iter().collect())
+    // Components that name the same file share one compile.
+    let distinct = BTreeMap::from_iter(components.values().map(|component| (&component.wasm, component)));
+    let loads: Vec<_> = distinct.into_values().map(|component| load(component).boxed()).collect();
+    let codes = BTreeMap::from_iter(try_join_all(loads).await?);
+    Ok(components.iter().map(|(name, component)| (name.clone(), codes[&component.wasm].clone())).collect())
 }
 
 /// A handler, and the most slots that one request to it can need.

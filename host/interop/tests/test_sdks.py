@@ -31,6 +31,7 @@ routes = [
   {{ path = "/{{*rest}}", handler = "app" }},
   {{ path = "/random", handler = "fresh" }},
   {{ path = "/inspect/layered", handler = "app", layers = {layers} }},
+  {{ path = "/echo", methods = ["POST"], handler = "app" }},
   {{ path = "/echo", methods = ["PUT"], handler = "echo", layers = {layers} }},
 ]
 
