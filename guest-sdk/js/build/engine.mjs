@@ -1,5 +1,5 @@
 // SpiderMonkey lets up to 114 MiB of dead buffers and strings pile up before it collects, so a few large bodies would
-// pass an instance's 128 MiB. The engine has no setting for that, so its two defaults are changed where it stores them.
+// pass an instance's 128 MiB. The engine has no setting for that, so its defaults are changed where it stores them.
 
 /** Each is an `i64.const` and an `i64.store`, and the same with the new constant. */
 const DEFAULTS = [
@@ -7,6 +7,10 @@ const DEFAULTS = [
   ["4280808093808080083703d812", "4280808084808080083703d812"],
   // highFrequencySmallHeapGrowth, from 3 to 1.5
   ["428080808080808084c0003703c812", "4280808080808080fcbf003703c812"],
+  // gcZoneAllocThresholdBase, from 27 MiB to 4 MiB
+  ["428080c08d808080a00637029c12", "4280808082808080a00637029c12"],
+  // gcMaxNurseryBytes, from 64 MiB to 4 MiB
+  ["4280809080808080800437029412", "4280809080808080a00037029412"],
 ];
 
 /** @param {Buffer} engine */
