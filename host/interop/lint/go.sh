@@ -1,5 +1,5 @@
 #!/bin/sh
-# Checks the Go SDK, its templates, its contract app and its benchmark peer. Run it from the repository's root.
+# Checks the Go SDK, its templates, example and contract app, and its benchmark peer. Run it from the repository's root.
 # It needs Go 1.26, in target/interop/go or on PATH.
 set -eu
 
@@ -8,8 +8,9 @@ export GOOS=wasip1 GOARCH=wasm
 sdk=guest-sdk/go
 contract=host/interop/guests/go
 peer=benches/guests/wasi-go
+example=examples/polyglot/go
 
-unformatted=$(gofmt -d "$sdk" "$contract" "$peer") || true
+unformatted=$(gofmt -d "$sdk" "$contract" "$peer" "$example") || true
 if [ -n "$unformatted" ]; then
     echo "$unformatted"
     exit 1
@@ -18,6 +19,7 @@ fi
 # The templates are within the SDK's module.
 go vet -C "$sdk" ./...
 go vet -C "$peer" .
+go vet -C "$example" .
 
 app=$(mktemp -d)
 trap 'rm -rf "$app"' EXIT

@@ -1,7 +1,6 @@
 """One contract for every language's SDK, from `hostler new` onward."""
 
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -52,12 +51,18 @@ class Pong(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-@pytest.fixture(scope="module")
-def upstream():
+@contextmanager
+def pong():
     with ThreadingHTTPServer((LOOPBACK, 0), Pong) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://{LOOPBACK}:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with pong() as url:
+        yield url
 
 
 @pytest.fixture(scope="module", params=LANGUAGES)
@@ -74,12 +79,6 @@ def shared_rust_builds():
 
 def new(folder, language, *flags):
     subprocess.run([BINARY, "new", folder, "--lang", language, *flags], check=True)
-    if os.environ.get("SDK_FROM_CHECKOUT"):
-        sdk = ROOT / "guest-sdk" / language
-        shutil.copytree(sdk, folder / "hostler-sdk", dirs_exist_ok=True)
-        for part in ["common", "middleware" if flags else "handler"]:
-            if (sdk / "template" / part).exists():
-                shutil.copytree(sdk / "template" / part, folder, dirs_exist_ok=True)
     return folder
 
 
@@ -101,7 +100,9 @@ def asking(server):
     with closing(HTTPConnection(LOOPBACK, server.http_port, timeout=60)) as connection:
 
         def ask(target, method="GET", body=None, **fields):
-            connection.request(method, target, body, {name.replace("_", "-"): value for name, value in fields.items()})
+            connection.request(
+                method, target, body, {name.replace("_", "-"): value for name, value in fields.items()}
+            )
             return connection.getresponse()
 
         yield ask
@@ -122,7 +123,11 @@ def test_a_new_handler_runs_under_dev_and_follows_a_save(tmp_path, language):
     with serve(tmp_path, app, verb="dev") as server, asking(server) as ask:
         response = ask("/any/path")
         assert (response.headers.get_content_type(), response.read()) == ("text/plain", HELLO)
-        [source] = [file for file in [*app.glob("*"), *app.glob("src/*")] if file.is_file() and HELLO[:-1] in file.read_bytes()]
+        [source] = [
+            file
+            for file in [*app.glob("*"), *app.glob("src/*")]
+            if file.is_file() and HELLO[:-1] in file.read_bytes()
+        ]
         source.write_text(source.read_text().replace("Hello from", "Goodbye from"))
         while (text := ask("/").read()) == HELLO:
             time.sleep(0.2)
@@ -130,7 +135,10 @@ def test_a_new_handler_runs_under_dev_and_follows_a_save(tmp_path, language):
 
 
 def test_a_new_middleware_runs_under_dev(tmp_path, language):
-    with serve(tmp_path, new(tmp_path / "layer", language, "--middleware"), verb="dev") as server, asking(server) as ask:
+    with (
+        serve(tmp_path, new(tmp_path / "layer", language, "--middleware"), verb="dev") as server,
+        asking(server) as ask,
+    ):
         response = ask("/")
         assert (response.status, response.getheader("x-hello")) == (200, "from the middleware")
 
@@ -187,7 +195,8 @@ def test_config_data_and_calls_out(ask, upstream):
     assert outcome(ask("/kv/key")) == (200, b"\x00\xff")
     assert outcome(ask("/sql")) == (200, b"42")
     assert outcome(ask(f"/fetch?{upstream}/path")) == (202, b"ping pong")
-    assert outcome(ask("/fetch?https://unlisted.example/")) == (502, b"failed")
+    with pong() as unlisted:
+        assert outcome(ask(f"/fetch?{unlisted}/path")) == (502, b"failed")
 
 
 def test_output_and_a_failure_reach_the_log(server, ask):
