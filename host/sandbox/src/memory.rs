@@ -74,6 +74,8 @@ enum Refusal {
 pub struct Memory {
     pub limit: usize,
     used: usize,
+    /// How much was in use when the first call ended.
+    settled: Option<usize>,
     handles: usize,
     footprint: Footprint,
     refusal: Option<Refusal>,
@@ -84,7 +86,7 @@ impl Memory {
         let (footprint, limit) =
             (Footprint::new(app, INSTANCE)?, limit.as_u64().try_into().unwrap_or(usize::MAX));
         app.usage.instances.fetch_add(1, Relaxed);
-        Ok(Self { limit, used: 0, handles: 0, footprint, refusal: None })
+        Ok(Self { limit, used: 0, settled: None, handles: 0, footprint, refusal: None })
     }
 
     pub fn app(&self) -> &Arc<App> {
@@ -115,6 +117,13 @@ impl Memory {
     fn refuse(&mut self, refusal: Refusal) -> bool {
         self.refusal = Some(refusal);
         false
+    }
+
+    /// Asked after each call. True once three quarters of the room that the first call left is gone: a guest that
+    /// leaks, as some language runtimes do, is then replaced before a request meets the limit.
+    pub fn has_crept(&mut self) -> bool {
+        let settled = *self.settled.get_or_insert(self.used);
+        self.used - settled > (self.limit - settled) / 4 * 3
     }
 
     pub fn forget_refusal(&mut self) {

@@ -169,7 +169,7 @@ impl Guest {
 
     pub(crate) fn give_back(self: &Arc<Self>, mut instance: Instance) {
         instance.store.data_mut().end();
-        if self.reuse == Reuse::Fresh || instance.store.data().is_worn() {
+        if self.reuse == Reuse::Fresh || instance.store.data_mut().is_worn() {
             return;
         }
         let mut idle = self.idle.lock();

@@ -43,8 +43,8 @@ const RUST: &[Tool] = &[
 ];
 const JS: &[Tool] = &[
     tool(
-        "Node 20 or later",
-        r#"node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'"#,
+        "Node 20.19, or 22.12 or later",
+        r#"node -e 'process.exit(process.features.require_module ? 0 : 1)'"#,
         "micromamba install -c conda-forge nodejs, or see https://nodejs.org",
     ),
     tool("npm", "command -v npm", "sudo apt-get install npm"),

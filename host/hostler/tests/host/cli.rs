@@ -30,7 +30,8 @@ async fn a_wrong_flag_file_or_port_is_named_with_its_remedy() {
 async fn new_names_a_missing_tool_and_overwrites_nothing() {
     let scratch = Scratch::new();
     let without_tools = async |words: &[&str]| {
-        let output = hostler().args(words).env("CC", "false").current_dir(scratch.path("")).output().await.unwrap();
+        let output =
+            hostler().args(words).env("CC", "false").current_dir(scratch.path("")).output().await.unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(text.contains("missing") && text.contains("apt-get install clang-19"), "{text}");
         output.status.success()
@@ -48,10 +49,17 @@ async fn new_names_a_missing_tool_and_overwrites_nothing() {
 async fn check_shows_what_is_denied_and_a_traps_entry_has_stderr_and_then_names() {
     let host = Host::with(&app("shop", "probe", "")).await;
     let report = host.run(&["check", "app0"]).await;
-    assert!(["hostler:http  serial", "KiB", "imports wasi:sockets", "denied  sockets"].iter().all(|text| report.contains(text)), "{report}");
+    assert!(
+        ["hostler:http  serial", "KiB", "imports wasi:sockets", "denied  sockets"]
+            .iter()
+            .all(|text| report.contains(text)),
+        "{report}"
+    );
     host.clients().await[0].get("/trap").await;
     host.logs(&["| stderr: the probe gives up"]).await;
-    assert!(host.log().split_once("| stderr: the probe gives up").unwrap().1.contains("probe::handler::handle"));
+    assert!(
+        host.log().split_once("| stderr: the probe gives up").unwrap().1.contains("probe::handler::handle")
+    );
 }
 
 #[tokio::test]

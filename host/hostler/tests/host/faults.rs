@@ -102,6 +102,16 @@ async fn a_memory_cap_fails_only_the_request_that_passes_it() {
 }
 
 #[tokio::test]
+async fn a_guest_that_leaks_is_replaced_before_a_request_fails() {
+    let host = Host::start(&[app("leaky", "probe", "limits.memory = '16MiB'")], "").await;
+    for client in host.clients_of("leaky").await {
+        for _ in 0..40 {
+            assert_eq!(client.get("/leak").await.status, 200, "{client}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_client_that_leaves_stops_its_guest_and_frees_the_slot() {
     let host = Host::contracts("", "pool = { instances = 1, wait = '10s' }").await;
     for client in host.matrix().await {

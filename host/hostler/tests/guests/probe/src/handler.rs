@@ -58,6 +58,7 @@ pub fn handle(request: Request) -> Result<Response, BoxError> {
         "trap" => panic!("the probe gives up"),
         "recurse" => recurse(0).to_string().into(),
         "allocate" => black_box(vec![1u8; (number()? as usize) << 20]).len().to_string().into(),
+        "leak" => black_box(vec![1u8; 1 << 20]).leak().len().to_string().into(),
         "trap-after-head" => {
             let _writer = partial("x-late", "1")?;
             sleep(Duration::from_millis(100));
