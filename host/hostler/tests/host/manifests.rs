@@ -12,7 +12,7 @@ async fn a_wrong_manifest_is_refused_with_its_line() {
     let route = |path: &str, more: &str| format!("routes = [{{ path = '{path}', handler = 'api'{more} }}]");
     for (line, wanted) in [
         ("routes = [{ path = '/', handler = 'apj' }]".into(), r#"this app has "api" and "old""#),
-        ("routes = [{ path = '/' }]".into(), "one of `handler`, `proxy`, `builtin` and `service`"),
+        ("routes = [{ path = '/' }]".into(), "one of `handler`, `static`, `proxy`, `builtin` and `service`"),
         ("route = []".into(), "unknown field `route`"),
         ("hosts = 'a'".into(), "expected a sequence"),
         ("hosts = ['https://a.example']".into(), "no scheme, port or path"),
