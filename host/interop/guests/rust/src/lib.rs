@@ -19,12 +19,22 @@ fn misbehave() -> Response {
 fn handle(request: Request) -> Result<Response, BoxError> {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     let (head, mut body) = request.into_parts();
-    let found = |value: Option<Vec<u8>>| with_status(if value.is_some() { 200 } else { 404 }, value.unwrap_or_default());
+    let found = |value: Option<Vec<u8>>| {
+        with_status(if value.is_some() { 200 } else { 404 }, value.unwrap_or_default())
+    };
     Ok(match Vec::from_iter(head.uri.path()[1..].split('/'))[..] {
         ["inspect", ..] => {
             let probe = head.headers.get("x-probe").map_or(Ok(""), |probe| probe.to_str())?;
-            let text = format!("method={}\ntarget={}\nprobe={probe}\n", head.method, head.uri.path_and_query().ok_or("no target")?);
-            http::Response::builder().status(201).header("set-cookie", "a=1").header("set-cookie", "b=2").body(text.into())?
+            let text = format!(
+                "method={}\ntarget={}\nprobe={probe}\n",
+                head.method,
+                head.uri.path_and_query().ok_or("no target")?
+            );
+            http::Response::builder()
+                .status(201)
+                .header("set-cookie", "a=1")
+                .header("set-cookie", "b=2")
+                .body(text.into())?
         }
         ["echo"] => Response::new(body),
         ["length"] => {
@@ -47,15 +57,22 @@ fn handle(request: Request) -> Result<Response, BoxError> {
         ["config", key] => found(context::config(key).map(Vec::from))?,
         ["kv", key] if head.method == "PUT" => with_status(204, kv::set(key, body.bytes()?, None)?)?,
         ["kv", key] => found(kv::get(key)?)?,
-        ["sql"] => reply::text(sql::query("SELECT ? + 1", &[41.into()])?.rows[0][0].as_integer().ok_or("no number")?.to_string()),
-        ["fetch"] => outbound::send(outbound::request("POST", head.uri.query().unwrap_or_default(), "ping")?).or_else(|_| with_status(502, "failed"))?,
+        ["sql"] => reply::text(
+            sql::query("SELECT ? + 1", &[41.into()])?.rows[0][0].as_integer().ok_or("no number")?.to_string(),
+        ),
+        ["fetch"] => outbound::send(outbound::request("POST", head.uri.query().unwrap_or_default(), "ping")?)
+            .or_else(|_| with_status(502, "failed"))?,
         ["log"] => {
             println!("to stdout");
             eprintln!("to stderr");
             Response::default()
         }
         ["throw"] => misbehave(),
-        ["random"] => reply::text(format!("{} {:x}", std::hash::RandomState::new().hash_one(1), std::hash::RandomState::new().hash_one(2))),
+        ["random"] => reply::text(format!(
+            "{} {:x}",
+            std::hash::RandomState::new().hash_one(1),
+            std::hash::RandomState::new().hash_one(2)
+        )),
         ["socket"] => socket::accept()?,
         _ => reply::text("Hello from Hostler!\n"),
     })
