@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 
-use crate::support::{Client, Host, Scratch, app, hostler, ms};
+use crate::support::{Client, Host, Scratch, app, eventually, hostler, ms};
 
 async fn counts(client: &Client) -> Vec<String> {
     let mut counts = Vec::new();
@@ -58,6 +58,8 @@ async fn a_concurrent_instance_serves_several_requests_and_is_retired_by_a_fault
         assert_eq!(client.get("/trap").await.status, 500);
         assert_eq!(client.get("/spin").await.status, 504);
         assert!(client.get("/trap-after-head").await.bytes().await.is_err());
+        // The abort can come first, and a request that joins the instance before its trap shares it.
+        eventually("a new instance", async || client.get("/count").await.status == 200).await;
         assert!(tokio::time::timeout(ms(100), client.get("/sleep/20000")).await.is_err());
         tokio::time::sleep(ms(200)).await;
     }

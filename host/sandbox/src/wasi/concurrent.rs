@@ -118,6 +118,8 @@ async fn work(guest: Arc<Guest>, shift: Arc<Shift>, first: Job, mut queue: mpsc:
             .store
             .run_concurrent(async |accessor| serve(accessor, export, first, &mut queue, &pace).await)
             .await;
+        // After a trap, new requests must start another shift while this one is written up.
+        queue.close();
         let last = outcome.flatten().map_err(|trap| instance.store.data().blame(&trap))?;
         if !shift.roll.lock().is_retired {
             guest.give_back(instance);
