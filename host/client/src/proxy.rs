@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use hostler_core::{Body, Cause, Exchange, Facts, Failure, Peer, Request, Response, fields};
 use http::header::{CONNECTION, EXPECT, FORWARDED, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE};
 use http::uri::Authority;
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 use hyper_util::rt::TokioIo;
 
 use crate::client::{SMALL, failure};
@@ -38,6 +38,13 @@ pub struct Tunnel {
 }
 
 pub type Admit = dyn Fn(&Exchange) -> Result<BoxFuture<'static, ()>, Failure> + Send + Sync;
+
+/// On HTTP/3, the end of a `GET` may come after its head. Sent on at once, it would have a chunked body and no retry.
+pub async fn await_end(request: &mut Request) {
+    if matches!(*request.method(), Method::GET | Method::HEAD) {
+        request.body_mut().fill(SMALL).await;
+    }
+}
 
 /// Says who the client is, in the place of whatever it has said itself, and takes a small body whole if it has arrived,
 /// so that the request can be sent again. `prefix` is what has been taken off the path.

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use hostler_client::proxy::{Tunnel, prepare};
+use hostler_client::proxy::{Tunnel, await_end, prepare};
 use hostler_core::log::{self, Log};
 use hostler_core::realtime::Kind;
 use hostler_core::{Cause, Facts, Failure, Handler, Request, fields, path};
@@ -52,8 +51,13 @@ impl Egress<'_> {
         let proxy = Arc::new(Proxy { name, options, upstream, venue: venue.clone(), log: log.clone() });
         let handler = Handler::from_fn(move |mut request| {
             let (proxy, exchange) = (proxy.clone(), Facts::of(request.extensions_mut()).exchange.clone());
-            let reply = proxy.aim(&mut request).map_or_else(Into::into, |()| proxy.upstream.handle(request));
-            Box::pin(reply.map(move |mut response| {
+            Box::pin(async move {
+                if Kind::asked(&exchange).is_none() {
+                    await_end(&mut request).await;
+                }
+                let reply =
+                    proxy.aim(&mut request).map_or_else(Into::into, |()| proxy.upstream.handle(request));
+                let mut response = reply.await;
                 if let Some(failure) = response.extensions_mut().remove::<Failure>() {
                     proxy.log.record(
                         log::Kind::Fault,
@@ -68,7 +72,7 @@ impl Egress<'_> {
                     response.headers_mut().remove(ALT_SVC);
                 }
                 response
-            }))
+            })
         });
         Ok(Chain { handler, slots })
     }

@@ -2,8 +2,12 @@
 
 use std::cell::Cell;
 
+use bytes::Bytes;
 use futures_util::future::join_all;
-use hostler::Body;
+use futures_util::{StreamExt, stream};
+use hostler::{Body, Failure};
+use http_body::Frame;
+use http_body_util::StreamBody;
 
 use crate::support::client::streamed;
 use crate::support::{Host, Upstream, eventually, ms, pattern};
@@ -40,7 +44,7 @@ async fn fields_are_forwarded_as_a_proxy_should() {
                 && !report.contains("hostler-"),
             "{report}"
         );
-        let chunks = pattern(3_000_000).chunks(50_000).map(bytes::Bytes::copy_from_slice).collect::<Vec<_>>();
+        let chunks = pattern(3_000_000).chunks(50_000).map(Bytes::copy_from_slice).collect::<Vec<_>>();
         assert!(
             client.post("/echo", streamed(chunks, None)).await.bytes().await.unwrap() == pattern(3_000_000)
         );
@@ -75,6 +79,18 @@ async fn websockets_pass_through_from_every_protocol() {
         for text in ["hi".into(), "long".repeat(100_000)] {
             assert!(socket.ask(&text).await == text, "{client}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_get_that_ends_late_is_still_retried() {
+    let api = Upstream::start().await;
+    let host = proxy(&[api.url()], "", "layers = [{ use = 'retry' }]").await;
+    for client in host.clients().await {
+        let late =
+            stream::once(tokio::time::sleep(ms(200))).map(|()| Ok::<_, Failure>(Frame::data(Bytes::new())));
+        let reply = client.send(client.request("GET", "/flaky"), Body::new(StreamBody::new(late))).await;
+        assert_eq!(reply.status, 200, "{client}");
     }
 }
 
