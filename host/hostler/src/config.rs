@@ -23,6 +23,7 @@ pub struct Config {
     /// For HTTP/1.1 and HTTP/2 over TLS, and HTTP/3 on the same UDP port.
     pub https: Vec<Address>,
     pub state: PathBuf,
+    pub database: hostler_store::DatabaseOptions,
     /// For the `hostler` command; a library runs on its caller's runtime. By default, one for each core.
     pub workers: Option<NonZeroU16>,
     pub tls: TlsOptions,
@@ -56,6 +57,7 @@ impl Default for Config {
             http: local(8080),
             https: local(8443),
             state,
+            database: Default::default(),
             workers,
             tls,
             limits,
@@ -143,6 +145,7 @@ impl Config {
             ("https", self.https != running.https),
             ("admin", self.admin != running.admin),
             ("state", self.state != running.state),
+            ("database", self.database != running.database),
             ("workers", self.workers != running.workers),
             ("pool", self.pool != running.pool),
             ("telemetry", self.telemetry != running.telemetry),

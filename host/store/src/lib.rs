@@ -8,10 +8,12 @@ mod apps;
 mod blobs;
 mod data;
 mod history;
+mod postgres;
 mod schema;
 mod secrets;
 mod tenants;
 mod tokens;
+mod values;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use data::AppData;
 pub use history::{App, Canary, Listing, Rights, Status, Version};
+pub use postgres::DatabaseOptions;
 use rusqlite::{Connection, Transaction};
 pub use schema::FORMAT;
 pub use tenants::Tenant;

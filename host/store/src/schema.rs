@@ -66,6 +66,9 @@ const STEPS: &[&str] = &["
         value TEXT NOT NULL,
         PRIMARY KEY (tenant, app, name)
     ) STRICT;
+", "
+    CREATE TABLE shared (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
+    CREATE TABLE leases (name TEXT PRIMARY KEY, holder TEXT NOT NULL, until INTEGER NOT NULL) STRICT;
 "];
 
 pub const FORMAT: u32 = STEPS.len() as u32;

@@ -29,6 +29,9 @@ pub struct Flags {
     /// Where the server keeps its files [default: .hostler]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
+    /// PostgreSQL, for a fleet: postgres://USER:PASSWORD@HOST/DATABASE [default: SQLite, in the state folder]
+    #[arg(long, value_name = "URL", env = "HOSTLER_DATABASE", hide_env_values = true)]
+    database: Option<String>,
     /// The operator's file: listeners, certificates, limits and layers. Flags overrule it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -46,7 +49,7 @@ pub enum LogFormat {
 }
 
 impl Flags {
-    fn config(&self) -> Result<Config> {
+    pub fn config(&self) -> Result<Config> {
         let mut config = self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
         for (flag, addresses) in [(&self.http, &mut config.http), (&self.https, &mut config.https)] {
             if !flag.is_empty() {
@@ -57,6 +60,8 @@ impl Flags {
             config.tls.certificates = vec![CertificateFiles { cert, key }];
         }
         config.state = self.state.clone().unwrap_or(config.state);
+        // `dev` never sees or changes what has been deployed.
+        config.database.url = self.database.clone().or(config.database.url).filter(|_| !self.is_dev);
         config.pool.alternate = self.is_dev;
         config.compile.program = Some(hostler::act_as_compiler()?);
         Ok(config)

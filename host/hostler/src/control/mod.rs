@@ -41,7 +41,8 @@ pub struct Control {
     changing: tokio::sync::Mutex<()>,
     /// The deploys that are being built, in the order that they came, so that a slow one cannot undo a later change.
     pending: Mutex<BTreeMap<u64, AppId>>,
-    changes: watch::Sender<()>,
+    /// Marked after each change to the apps or to the store's values, whichever node has made it.
+    pub(crate) changes: watch::Sender<()>,
     _lock: File,
 }
 

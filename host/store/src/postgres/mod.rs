@@ -1,0 +1,3 @@
+mod options;
+
+pub use self::options::DatabaseOptions;
