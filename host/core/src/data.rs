@@ -46,7 +46,7 @@ pub enum Operation {
     },
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Value(Option<Bytes>),
     Done(bool),
@@ -105,6 +105,9 @@ pub trait Sql: Send {
 }
 
 pub type Secrets = arc_swap::ArcSwap<BTreeMap<String, String>>;
+
+/// Takes a note to the same app on every node of a fleet, this one too. All of them get notes in one order.
+pub type Relay = Box<dyn Fn(&[u8]) -> Result<(), Failure> + Send + Sync>;
 
 pub trait Data: Send + Sync {
     /// A key's value, if that is known without waiting.

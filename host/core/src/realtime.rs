@@ -125,7 +125,7 @@ pub struct Published {
 pub trait Venue: Send + Sync {
     /// The connection opens when the response reaches the client.
     fn accept(self: Arc<Self>, acceptance: Acceptance) -> Result<(Response, Arc<dyn Link>), Failure>;
-    fn publish(&self, topic: &str, message: &Message) -> Published;
+    fn publish(&self, topic: &str, message: &Message) -> Result<Published, Failure>;
     /// Finishes when the version has been retired for as long as it may drain.
     fn drained(&self) -> BoxFuture<'_, ()>;
 }

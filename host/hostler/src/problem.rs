@@ -80,6 +80,17 @@ impl Problem {
         Self { status, ..self }
     }
 
+    /// The change may succeed once this node has caught up with the others.
+    pub(crate) fn stale() -> Self {
+        Self::new("this node has not caught up with the rest of the fleet")
+            .remedy("try again")
+            .status(StatusCode::PRECONDITION_FAILED)
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.status == StatusCode::PRECONDITION_FAILED
+    }
+
     /// For an error that names its own file and remedy.
     pub(crate) fn of(error: impl fmt::Display) -> Self {
         Self::new(error.to_string())
@@ -122,6 +133,12 @@ impl From<hostler_store::Error> for Problem {
                 let remedy = "remove an app, or ask the operator for more; files that no version lists go after 10 minutes";
                 return Self::of(error).remedy(remedy).status(StatusCode::INSUFFICIENT_STORAGE);
             }
+            hostler_store::Error::Stale => return Self::stale(),
+            hostler_store::Error::Away(_) => {
+                let remedy = "check the database and its URL; a change that was under way may have been made, so look before you repeat it";
+                return Self::of(error).remedy(remedy).status(StatusCode::SERVICE_UNAVAILABLE);
+            }
+            hostler_store::Error::Postgres(_) => "nothing was changed; see the database's own log",
             _ => "nothing was changed; check that the state folder is writable and its disk has room",
         };
         Self::of(error).remedy(remedy).status(StatusCode::INTERNAL_SERVER_ERROR)

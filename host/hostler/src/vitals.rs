@@ -1,6 +1,6 @@
 //! What the server knows of itself, for probes, scrapes and exports.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
@@ -22,6 +22,8 @@ pub(crate) struct Vitals {
     pub meter: Arc<Meter>,
     pub exporter: OnceLock<Exporter>,
     pub https_port: Arc<OnceLock<u16>>,
+    /// Of the fleet, if there is one.
+    pub nodes: Arc<AtomicU32>,
     pub leaving: OnceLock<Arc<AtomicBool>>,
 }
 
@@ -34,13 +36,14 @@ pub(crate) enum Scope {
 
 impl Vitals {
     pub fn start(sandbox: &Sandbox, meter: Meter, config: &Config) -> Result<Arc<Self>, Problem> {
-        let (table, exporter, https_port, leaving) = Default::default();
+        let (table, exporter, https_port, nodes, leaving) = Default::default();
         let vitals = Arc::new(Self {
             sandbox: sandbox.clone(),
             table,
             meter: meter.into(),
             exporter,
             https_port,
+            nodes,
             leaving,
         });
         let (weak, client) = (Arc::downgrade(&vitals), Client::new(Default::default(), Anywhere).handler());

@@ -25,6 +25,7 @@ mod security_headers;
 pub mod site;
 pub mod telemetry;
 
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
 use hostler_core::data::Secrets;
@@ -56,6 +57,8 @@ pub struct Setting {
     /// Sends requests to an issuer.
     pub client: Handler,
     pub https_port: Arc<OnceLock<u16>>,
+    /// How many nodes share the traffic.
+    pub nodes: Arc<AtomicU32>,
 }
 
 pub trait Build: serde::de::DeserializeOwned {

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::str::FromStr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use futures_util::FutureExt;
@@ -92,6 +93,15 @@ struct Bucket {
 }
 
 impl Bucket {
+    /// One node's part of it. The burst is rounded up, so that a client whose requests are spread evenly gets it all.
+    fn shared_by(self, nodes: u32) -> Self {
+        if nodes < 2 {
+            return self;
+        }
+        let interval = self.interval.saturating_mul(nodes.into()).min(1 << 61);
+        Self { interval, depth: self.depth.div_ceil(interval) * interval }
+    }
+
     /// When it is full after one more request, or else how long until it has a token.
     fn take(self, full_at: u64, now: u64) -> Result<u64, u64> {
         let then = full_at.max(now) + self.interval;
@@ -124,7 +134,9 @@ impl Build for RateLimit {
         let table = Lapsing::new(MAX_CLIENTS * u64::from(ENTRY_BYTES), &setting.memory);
         // Keyed, so that nobody can choose a key that shares another's bucket.
         let (hasher, start) = (std::hash::RandomState::new(), Instant::now());
+        let nodes = setting.nodes.clone();
         Ok(Around::new(move |request, next| {
+            let bucket = bucket.shared_by(nodes.load(Relaxed));
             let (key, now) = (key.of(&request, &hasher), start.elapsed().as_nanos() as u64);
             let mut shard = table.shard(&key);
             let taken = match shard.get(&key, now) {

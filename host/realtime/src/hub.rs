@@ -4,13 +4,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
-use hostler_core::realtime::Ending;
-use hostler_core::{Budget, Charge};
+use hostler_core::data::Relay;
+use hostler_core::realtime::{Ending, Message, Published};
+use hostler_core::{Budget, Charge, Failure};
 use parking_lot::Mutex;
 
 use crate::link::{Link, Seat};
 use crate::topics::Topics;
-use crate::{OnDeploy, Venue, code};
+use crate::{OnDeploy, Venue, code, relay};
 
 /// Takes bytes from a tenant's memory budget, if there is room.
 pub(crate) type Memory = Box<dyn Fn(u64) -> Option<Charge> + Send + Sync>;
@@ -20,6 +21,7 @@ pub struct Hub {
     pub(crate) connections: Arc<Budget>,
     pub(crate) memory: Memory,
     pub(crate) is_closed: tokio::sync::watch::Sender<bool>,
+    relay: Option<Relay>,
     last_link: AtomicU64,
     roster: Mutex<Roster>,
 }
@@ -60,9 +62,24 @@ impl Hub {
     pub fn new(
         connections: Arc<Budget>,
         memory: impl Fn(u64) -> Option<Charge> + Send + Sync + 'static,
+        relay: Option<Relay>,
     ) -> Arc<Self> {
         let (topics, is_closed, last_link, roster) = Default::default();
-        Arc::new(Self { topics, connections, memory: Box::new(memory), is_closed, last_link, roster })
+        Arc::new(Self { topics, connections, memory: Box::new(memory), is_closed, relay, last_link, roster })
+    }
+
+    /// In a fleet even this node's subscribers get it by the relay, so that all have one order.
+    pub(crate) fn publish(&self, topic: &str, message: &Message) -> Result<Published, Failure> {
+        let Some(relay) = &self.relay else { return Ok(self.topics.publish(topic, message)) };
+        relay(&relay::pack(topic, message))?;
+        Ok(Published { subscribers: self.topics.count(topic), should_yield: true })
+    }
+
+    /// For a note that any node's hub has relayed.
+    pub fn hear(&self, note: Vec<u8>) {
+        if let Some((topic, message)) = relay::unpack(note) {
+            self.topics.publish(&topic, &message);
+        }
     }
 
     /// These versions now take the app's requests, the live one first. Any other begins to drain.

@@ -10,6 +10,7 @@ mod handshake;
 mod hub;
 mod link;
 mod options;
+mod relay;
 mod session;
 mod topics;
 mod venue;

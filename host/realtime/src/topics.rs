@@ -30,6 +30,10 @@ impl Topics {
         }
     }
 
+    pub fn count(&self, topic: &str) -> u32 {
+        self.0.read().get(topic).map_or(0, |subscribers| subscribers.lock().len() as u32)
+    }
+
     pub fn publish(&self, topic: &str, message: &Message) -> Published {
         let (topics, mut published) = (self.0.read(), Published { subscribers: 0, should_yield: false });
         let Some(subscribers) = topics.get(topic) else { return published };

@@ -156,8 +156,8 @@ impl realtime::Venue for Venue {
         Ok((response, link))
     }
 
-    fn publish(&self, topic: &str, message: &Message) -> Published {
-        self.hub.topics.publish(topic, message)
+    fn publish(&self, topic: &str, message: &Message) -> Result<Published, Failure> {
+        self.hub.publish(topic, message)
     }
 
     fn drained(&self) -> BoxFuture<'_, ()> {

@@ -1,13 +1,17 @@
 //! What a server keeps across restarts: tenants, their apps, their versions, their files by content hash, tokens,
-//! and each app's secrets and data.
+//! and each app's secrets and data. One node keeps it in SQLite, and a fleet shares it in PostgreSQL.
 //!
 //! Every change is one transaction that is on disk before it returns, so a crash or a full disk leaves either all of
 //! it or none.
 
 mod apps;
 mod blobs;
+mod changes;
 mod data;
+mod db;
+mod error;
 mod history;
+mod moving;
 mod postgres;
 mod schema;
 mod secrets;
@@ -17,72 +21,86 @@ mod values;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use changes::{Change, Kind};
 pub use data::AppData;
+pub use error::{Error, Result};
 pub use history::{App, Canary, Listing, Rights, Status, Version};
-pub use postgres::DatabaseOptions;
-use rusqlite::{Connection, Transaction};
+pub use postgres::{Channel, DatabaseOptions, Fleet, Node, Note};
+use rusqlite::{Connection, OpenFlags};
 pub use schema::FORMAT;
 pub use tenants::Tenant;
 pub use tokens::Token;
 use tokio::sync::Mutex;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the state database failed: {0}")]
-    Database(#[from] rusqlite::Error),
-    #[error("the tenant would store {0} bytes, which is over its `storage` budget")]
-    OverBudget(u64),
-    #[error("cannot use the state folder: {0}")]
-    Disk(#[from] std::io::Error),
-    #[error("{0}")]
-    Refused(String),
-    #[error("the state is in format {0}, and this Hostler reads up to {FORMAT}")]
-    TooNew(u32),
-    #[error("the state database holds something that Hostler did not write: {0}")]
-    Damaged(String),
-    #[error("the state database failed: {0}")]
-    Task(#[from] tokio::task::JoinError),
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
 #[derive(Clone)]
 pub struct Store {
-    connection: Arc<Mutex<Connection>>,
-    /// Holds a folder for each app that has data.
+    backend: Backend,
+    /// Holds a folder for each app that has data in SQLite, and backups on their way.
     apps: Arc<PathBuf>,
     vaults: Arc<data::Vaults>,
+    /// The last change that this node has taken in.
+    revision: Arc<AtomicI64>,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Sqlite(Arc<Mutex<Connection>>),
+    Postgres(Arc<Fleet>),
 }
 
 impl Store {
-    /// Makes the database in `folder` if there is none, and migrates one from an earlier release. It blocks.
-    pub fn open(folder: &Path) -> Result<Self> {
-        data::heap::install();
-        let mut connection = Connection::open(folder.join("hostler.db"))?;
-        schema::prepare(&mut connection)?;
-        let apps = folder.join("apps");
-        // Any that has no app is from a restore that was cut short.
-        connection.execute("DELETE FROM folders WHERE app IS NULL", [])?;
-        data::remove_orphans(&connection, &apps)?;
-        Ok(Self { connection: Arc::new(Mutex::new(connection)), apps: apps.into(), vaults: Arc::default() })
+    /// Makes the database if there is none, and migrates one from an earlier release.
+    pub async fn open(folder: &Path, database: &DatabaseOptions) -> Result<Self> {
+        let store = Self::connect(folder, database, OpenFlags::default()).await?;
+        match store.backend.clone() {
+            Backend::Sqlite(connection) => {
+                tokio::task::spawn_blocking(move || schema::prepare(&mut connection.blocking_lock()))
+                    .await??;
+                // Any that has no app is from a restore that was cut short.
+                store.write(|db| db.execute("DELETE FROM folders WHERE app IS NULL", &[])).await?;
+            }
+            Backend::Postgres(_) => store.write(postgres::schema::prepare).await?,
+        }
+        store.remove_orphans().await?;
+        store.skip_changes().await?;
+        Ok(store)
     }
 
-    /// Off the workers, since a commit waits for the disk.
-    async fn transact<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        // Taken first, so that a crowd of callers waits without a thread for each.
-        let mut connection = self.connection.clone().lock_owned().await;
-        let run = move || {
-            let transaction = connection.transaction()?;
-            let value = work(&transaction)?;
-            transaction.commit()?;
-            Ok(value)
+    /// For reading apps and their files beside a running server, which may be of an earlier release. It migrates nothing.
+    pub async fn inspect(folder: &Path, database: &DatabaseOptions) -> Result<Self> {
+        Self::connect(folder, database, OpenFlags::SQLITE_OPEN_READ_ONLY).await
+    }
+
+    async fn connect(folder: &Path, database: &DatabaseOptions, flags: OpenFlags) -> Result<Self> {
+        data::sqlite::heap::install();
+        let backend = match &database.url {
+            Some(url) => Backend::Postgres(Fleet::new(url, database.connections)?.into()),
+            None => Backend::Sqlite(Arc::new(
+                Connection::open_with_flags(folder.join("hostler.db"), flags)?.into(),
+            )),
         };
-        tokio::task::spawn_blocking(run).await?
+        Ok(Self {
+            backend,
+            apps: folder.join("apps").into(),
+            vaults: Arc::default(),
+            revision: Arc::default(),
+        })
+    }
+
+    /// `None` on a single node.
+    pub fn fleet(&self) -> Option<&Arc<Fleet>> {
+        match &self.backend {
+            Backend::Sqlite(_) => None,
+            Backend::Postgres(fleet) => Some(fleet),
+        }
+    }
+
+    /// What the other nodes know this one by.
+    fn node(&self) -> String {
+        self.fleet().map(|fleet| fleet.node.clone()).unwrap_or_default()
     }
 }
 

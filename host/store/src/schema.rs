@@ -1,4 +1,4 @@
-//! The stored format. A released step is never edited: a change to the format is a new step.
+//! The stored format in SQLite. A released step is never edited: a change to the format is a new step.
 
 use rusqlite::Connection;
 
@@ -69,6 +69,13 @@ const STEPS: &[&str] = &["
 ", "
     CREATE TABLE shared (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
     CREATE TABLE leases (name TEXT PRIMARY KEY, holder TEXT NOT NULL, until INTEGER NOT NULL) STRICT;
+    CREATE TABLE changes (
+        revision INTEGER PRIMARY KEY,
+        kind INTEGER NOT NULL,
+        tenant TEXT NOT NULL,
+        app TEXT NOT NULL,
+        node TEXT NOT NULL
+    ) STRICT;
 "];
 
 pub const FORMAT: u32 = STEPS.len() as u32;
@@ -105,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_migration_keeps_the_data_and_is_all_or_nothing() {
-        crate::data::heap::install();
+        crate::data::sqlite::heap::install();
         let mut connection = Connection::open_in_memory().unwrap();
         prepare(&mut connection).unwrap();
         connection.execute("INSERT INTO tokens VALUES (NULL, 'ci', 'abc', 1)", []).unwrap();

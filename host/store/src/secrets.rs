@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hostler_core::data::Data;
-use rusqlite::{Transaction, params};
 
-use crate::{AppData, Error, Result, blobs};
+use crate::db::{Db, values};
+use crate::{AppData, Error, Kind, Result, blobs};
 
 const MAX_SECRETS: usize = 256;
 /// Each log entry is searched for each.
@@ -17,7 +17,16 @@ const MAX_VALUE: usize = 8 * 1024;
 impl AppData {
     /// Makes [`Data::secrets`] what is stored.
     pub async fn load_secrets(self: &Arc<Self>) -> Result<()> {
-        self.change_secrets(|_, _| Ok(())).await
+        let (data, _turn) = (self.clone(), self.changing.lock().await);
+        let secrets = self.store.read(move |db| data.stored_secrets(db)).await?;
+        self.secrets().store(secrets.into());
+        Ok(())
+    }
+
+    fn stored_secrets(&self, db: &Db) -> Result<BTreeMap<String, String>> {
+        self.check_present()?;
+        let query = "SELECT name, value FROM secrets WHERE tenant = ?1 AND app = ?2";
+        db.all(query, values![self.tenant, self.app], |row| Ok((row.get(0)?, row.text(1))))
     }
 
     pub async fn set_secret(
@@ -34,8 +43,8 @@ impl AppData {
         }
         self.change_secrets(move |db, data| {
             db.execute(
-                "REPLACE INTO secrets VALUES (?, ?, ?, ?)",
-                params![data.tenant, data.app, name, value],
+                "INSERT INTO secrets VALUES (?1, ?2, ?3, ?4) ON CONFLICT (tenant, app, name) DO UPDATE SET value = ?4",
+                values![data.tenant, data.app, name, value],
             )?;
             blobs::check_budget(db, &data.tenant, budget)
         })
@@ -44,34 +53,28 @@ impl AppData {
 
     /// Leaves one that exists as it is.
     pub async fn offer_secret(self: &Arc<Self>, name: String, value: String) -> Result<()> {
-        let insert = "INSERT OR IGNORE INTO secrets VALUES (?, ?, ?, ?)";
+        let insert = "INSERT INTO secrets VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
         self.change_secrets(move |db, data| {
-            Ok(db.execute(insert, [&data.tenant, &data.app, &name, &value]).map(drop)?)
+            db.execute(insert, values![data.tenant, data.app, name, value]).map(drop)
         })
         .await
     }
 
     /// False if there is none of that name.
     pub async fn remove_secret(self: &Arc<Self>, name: String) -> Result<bool> {
-        let delete = "DELETE FROM secrets WHERE tenant = ? AND app = ? AND name = ?";
-        self.change_secrets(move |db, data| Ok(db.execute(delete, [&data.tenant, &data.app, &name])? > 0))
+        let delete = "DELETE FROM secrets WHERE tenant = ?1 AND app = ?2 AND name = ?3";
+        self.change_secrets(move |db, data| Ok(db.execute(delete, values![data.tenant, data.app, name])? > 0))
             .await
     }
 
     async fn change_secrets<T: Send + 'static>(
         self: &Arc<Self>,
-        change: impl FnOnce(&Transaction, &Self) -> Result<T> + Send + 'static,
+        change: impl FnOnce(&Db, &Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         // So that what guests see changes in the order of the commits.
         let (data, _turn) = (self.clone(), self.changing.lock().await);
-        let stored = self.store.transact(move |db| {
-            data.check_present()?;
-            let value = change(db, &data)?;
-            let mut query =
-                db.prepare_cached("SELECT name, value FROM secrets WHERE tenant = ? AND app = ?")?;
-            let secrets: BTreeMap<_, _> = query
-                .query_map([&data.tenant, &data.app], |row| row.try_into())?
-                .collect::<rusqlite::Result<_>>()?;
+        let stored = self.store.change((Kind::Secrets, &self.tenant, &self.app), move |db| {
+            let (value, secrets) = (change(db, &data)?, data.stored_secrets(db)?);
             if secrets.len() > MAX_SECRETS
                 || secrets.values().flat_map(|value: &String| value.lines()).count() > MAX_LINES
             {

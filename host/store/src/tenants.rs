@@ -1,8 +1,7 @@
 //! Tenants. Everything that one owns is deleted with it, so a name that is used again inherits nothing.
 
-use rusqlite::params;
-
-use crate::{Result, Store, now};
+use crate::db::values;
+use crate::{Kind, Result, Store, now};
 
 #[derive(Debug)]
 pub struct Tenant {
@@ -12,24 +11,27 @@ pub struct Tenant {
 }
 
 impl Store {
-    pub async fn tenants(&self) -> Result<Vec<Tenant>> {
-        self.transact(|db| {
-            let mut query = db.prepare("SELECT name, terms FROM tenants")?;
-            let tenants = query.query_map([], |row| Ok(Tenant { name: row.get(0)?, terms: row.get(1)? }))?;
-            Ok(tenants.collect::<rusqlite::Result<_>>()?)
+    /// All of them, or only the one of this name.
+    pub async fn tenants(&self, name: Option<String>) -> Result<Vec<Tenant>> {
+        let query = "SELECT name, terms FROM tenants WHERE name = coalesce(?1, name)";
+        self.read(move |db| {
+            db.all(query, values![name], |row| Ok(Tenant { name: row.get(0)?, terms: row.get(1)? }))
         })
         .await
     }
 
     pub async fn save_tenant(&self, Tenant { name, terms }: Tenant) -> Result<()> {
-        let save = "INSERT INTO tenants VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET terms = ?3";
-        self.transact(move |db| Ok(db.execute(save, params![name, now(), terms]).map(drop)?)).await
+        let save = "INSERT INTO tenants VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET terms = ?3";
+        self.change((Kind::Tenant, &name.clone(), ""), move |db| {
+            db.execute(save, values![name, now(), terms]).map(drop)
+        })
+        .await
     }
 
     pub async fn remove_tenant(&self, name: String) -> Result<()> {
         let vaults = self.vaults.clone();
-        self.transact(move |db| {
-            db.execute("DELETE FROM tenants WHERE name = ?", [&name])?;
+        self.change((Kind::TenantRemoved, &name.clone(), ""), move |db| {
+            db.execute("DELETE FROM tenants WHERE name = ?1", values![name])?;
             vaults.disown(&name);
             Ok(())
         })

@@ -3,30 +3,24 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rusqlite::params;
-
-use crate::{Result, Store, now};
+use crate::db::values;
+use crate::{Kind, Result, Store};
 
 impl Store {
     /// Those whose names begin with `prefix`.
     pub async fn values(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
-        let prefix = prefix.to_owned();
-        self.transact(move |db| {
-            let mut query =
-                db.prepare("SELECT name, value FROM shared WHERE substr(name, 1, length(?1)) = ?1")?;
-            Ok(query.query_map([prefix], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?)
-        })
-        .await
+        let (query, prefix) =
+            ("SELECT name, value FROM shared WHERE substr(name, 1, length(?1)) = ?1", prefix.to_owned());
+        self.read(move |db| db.all(query, values![prefix], |row| Ok((row.get(0)?, row.get(1)?)))).await
     }
 
     /// `None` deletes it.
     pub async fn set_value(&self, name: String, value: Option<String>) -> Result<()> {
-        self.transact(move |db| {
-            match value {
-                Some(value) => db.execute("REPLACE INTO shared VALUES (?, ?)", [name, value])?,
-                None => db.execute("DELETE FROM shared WHERE name = ?", [name])?,
-            };
-            Ok(())
+        self.change((Kind::Values, "", ""), move |db| {
+            db.execute("DELETE FROM shared WHERE name = ?1", values![name])?;
+            value.map_or(Ok(()), |value| {
+                db.execute("INSERT INTO shared VALUES (?1, ?2)", values![name, value]).map(drop)
+            })
         })
         .await
     }
@@ -34,13 +28,19 @@ impl Store {
     /// Stores it unless there is one already, and returns whichever is stored.
     pub async fn offer_value(&self, name: String, value: String) -> Result<String> {
         let offer =
-            "INSERT INTO shared VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value RETURNING value";
-        self.transact(move |db| Ok(db.query_row(offer, [name, value], |row| row.get(0))?)).await
+            "INSERT INTO shared VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET name = ?1 RETURNING value";
+        self.write(move |db| db.one(offer, values![name, value])).await
     }
 
     /// Takes or extends this node's lease. False while another node has it.
     pub async fn lease(&self, name: String, time: Duration) -> Result<bool> {
-        let take = "REPLACE INTO leases VALUES (?, '', ?)";
-        self.transact(move |db| Ok(db.execute(take, params![name, now() + time.as_secs() as i64])? > 0)).await
+        let take = "INSERT INTO leases VALUES (?1, ?2, ?3)
+                    ON CONFLICT (name) DO UPDATE SET holder = ?2, until = ?3 WHERE leases.holder = ?2 OR leases.until < ?4";
+        let node = self.node();
+        self.write(move |db| {
+            let now = db.now()?;
+            Ok(db.execute(take, values![name, node, now + time.as_secs() as i64, now])? > 0)
+        })
+        .await
     }
 }

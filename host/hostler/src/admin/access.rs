@@ -84,6 +84,10 @@ pub async fn authorise(
                     "leave out --tenant",
                 ));
             }
+            // Another node may have made it a moment ago.
+            if control.account(Some(&tenant)).is_err() {
+                control.refresh().await?;
+            }
             let place = control.account(Some(&tenant))?.admin.charge(1).ok_or_else(|| {
                 let problem = Problem::new("the tenant has too many admin requests in flight");
                 problem.remedy("try again when some have ended").status(StatusCode::TOO_MANY_REQUESTS)

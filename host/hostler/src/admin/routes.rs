@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::{Extension, Path, Query, Request, State};
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, patch, post, put};
 use axum::{Json, Router};
 use hostler_core::log::Entry;
 use hostler_core::{Period, within};
-use hostler_store::Token;
+use hostler_store::{Node, Token};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http_body::Body as _;
@@ -25,15 +25,15 @@ use crate::{Bundle, Control, Origin, Problem, Report, TenantReport};
 /// How long a request for new log entries waits. Each request checks the token again.
 const LOG_WAIT: Period = Period::seconds(10);
 
+/// While the database is away, a node answers from what it has.
+const CATCH_UP: Period = Period::seconds(2);
+
 pub type Api = State<Arc<Control>>;
 pub type Who = Extension<Access>;
 pub type Answer<T> = Result<Json<T>, Problem>;
 
 pub fn router(control: Arc<Control>) -> Router {
     Router::new()
-        .route("/v1/blobs/missing", post(missing))
-        .route("/v1/blobs/{digest}", put(upload))
-        .route("/v1/deploys", post(deploy))
         .route("/v1/apps", get(async |control: Api, who: Who| Json(control.reports(&who.caller))))
         .route("/v1/apps/{name}", delete(remove))
         .route("/v1/apps/{name}/promote", post(promote))
@@ -49,6 +49,11 @@ pub fn router(control: Arc<Control>) -> Router {
         .route("/v1/tenants/{name}", patch(set_tenant).delete(remove_tenant))
         .route("/v1/tokens", get(tokens))
         .route("/v1/tokens/{name}", post(create_token).delete(revoke_token))
+        .layer(from_fn_with_state(control.clone(), in_step))
+        .route("/v1/blobs/missing", post(missing))
+        .route("/v1/blobs/{digest}", put(upload))
+        .route("/v1/deploys", post(deploy))
+        .route("/v1/nodes", get(nodes))
         .route("/v1/status", get(status::figures))
         .route("/metrics", get(status::metrics))
         .layer(from_fn_with_state(control.clone(), authorise))
@@ -94,6 +99,36 @@ pub async fn account(control: &Control, who: &Who) -> Result<Arc<Account>, Probl
     }
 }
 
+/// Adds which nodes have it. A tenant is not told their names.
+async fn spread(control: &Control, who: &Who, mut report: Report) -> Result<Report, Problem> {
+    report.nodes = control.spread(Some(&report.id())).await;
+    if who.operator().is_err() {
+        report.nodes.iter_mut().zip(1..).for_each(|(reach, number)| reach.node = format!("node {number}"));
+    }
+    Ok(report)
+}
+
+/// Behind a balancer each request may reach another node. So a node catches up before it answers, and answers a change
+/// once all have it.
+async fn in_step(control: Api, request: Request, next: Next) -> Response {
+    _ = within(CATCH_UP, tokio::spawn(refresh(control.0.clone()))).await;
+    let is_change = !request.method().is_safe();
+    let response = next.run(request).await;
+    if is_change && response.status().is_success() {
+        control.spread(None).await;
+    }
+    response
+}
+
+async fn refresh(control: Arc<Control>) -> Result<(), Problem> {
+    control.refresh().await
+}
+
+async fn nodes(control: Api, who: Who) -> Answer<Vec<Node>> {
+    who.operator()?;
+    Ok(Json(control.nodes().await?))
+}
+
 async fn missing(control: Api, who: Who, Json(digests): Json<Vec<String>>) -> Answer<Vec<String>> {
     Ok(Json(control.store.missing(who.caller.name().map(Into::into), digests).await?))
 }
@@ -122,19 +157,19 @@ async fn deploy(control: Api, who: Who, Json(Deploy { files, canary }): Json<Dep
     whole(who.clone(), async move {
         let bundle =
             Bundle::fetch(&control.store, &files, &who.caller, &*account(&control, &who).await?).await?;
-        control.deploy(&who.caller, &bundle, Origin::Deploy(canary)).await
+        spread(&control, &who, control.deploy(&who.caller, &bundle, Origin::Deploy(canary)).await?).await
     })
     .await
 }
 
 async fn promote(control: Api, who: Who, Path(name): Path<String>) -> Answer<Report> {
     let id = control.find(&who.caller, &name)?;
-    whole(who, async move { control.promote(&id).await }).await
+    whole(who.clone(), async move { spread(&control, &who, control.promote(&id).await?).await }).await
 }
 
 async fn roll_back(control: Api, who: Who, Path(name): Path<String>) -> Answer<Report> {
     let id = control.find(&who.caller, &name)?;
-    whole(who, async move { control.roll_back(&id).await }).await
+    whole(who.clone(), async move { spread(&control, &who, control.roll_back(&id).await?).await }).await
 }
 
 #[derive(Deserialize)]

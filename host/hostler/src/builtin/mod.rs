@@ -55,6 +55,7 @@ impl Kit {
             chores: ledger.account.chores.clone(),
             client,
             https_port: stage.vitals.https_port.clone(),
+            nodes: stage.vitals.nodes.clone(),
         };
         Self {
             setting,

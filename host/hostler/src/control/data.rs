@@ -39,11 +39,13 @@ impl Control {
 
     /// Removes the app if it is there, and deletes its data and its secrets.
     pub async fn purge(&self, id: &AppId) -> Result<(), Problem> {
-        let _turn = self.changing.lock().await;
-        if self.held(id).is_ok() {
-            self.remove_now(id).await?;
-        }
-        self.overtake(id);
-        Ok(self.data(id)?.purge().await?)
+        self.in_turn(async || {
+            if self.held(id).is_ok() {
+                self.remove_now(id).await?;
+            }
+            self.data(id)?.purge().await?;
+            self.catch_up().await
+        })
+        .await
     }
 }

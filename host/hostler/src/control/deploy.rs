@@ -52,6 +52,7 @@ impl Control {
         let mut manifest = bundle.manifest().await?;
         manifest.tenant = caller.name().map_or(manifest.tenant, Into::into);
         let (id, files, rights) = (manifest.id(), bundle.listing(), caller.rights);
+        self.refresh().await?;
         let ticket = Ticket(self, self.host.next_rank());
         self.pending.lock().insert(ticket.1, id.clone());
         let tenant = match rights {
@@ -73,37 +74,49 @@ impl Control {
         )
         .await?;
 
-        let _turn = self.changing.lock().await;
-        if !self.pending.lock().contains_key(&ticket.1) {
-            return Err(conflict(
-                format!("a later change to {id} overtook this deploy"),
-                "deploy again if you still want it",
-            ));
-        }
-        let mut held = Held { ledger, ..held()? };
-        match origin {
-            Origin::Deploy(Some(_)) if held.record.versions.is_empty() => {
-                let problem = format!("{id} has no live version for a canary to stand beside");
-                return Err(conflict(problem, "deploy it without --canary first"));
-            }
-            Origin::Deploy(canary) => {
-                held.record.is_deployed = true;
-                held.record.deploy(files, canary, rights, store::now());
-            }
-            Origin::Folder if held.record.is_live(&files) && held.record.canary.is_none() => {}
-            Origin::Folder => held.record.deploy(files, None, rights, store::now()),
-        }
         // A tenant's upload is stored already, unless its compile took so long that it has been collected.
         let missing =
             self.store.missing(Some(id.tenant.clone()), bundle.listing().into_values().collect()).await?;
         for (_, content) in bundle.files.values().filter(|(digest, _)| missing.contains(digest)) {
             self.store.put(id.tenant.clone(), content.clone(), tenant.terms.storage_budget()).await?;
         }
-        let newest = held.record.find(Status::Canary).or(held.record.find(Status::Live));
-        held.built.extend(newest.map(|newest| (newest.number, version)));
-        self.settle(held, tenant.terms.storage_budget()).await?;
-        self.pending.lock().retain(|other, app| *app != id || *other > ticket.1);
-        self.report(&id)
+
+        let is_fleet = self.store.fleet().is_some();
+        self.in_turn(async || {
+            let mut held = Held { ledger: ledger.clone(), ..held()? };
+            let is_served =
+                origin == Origin::Folder && held.record.is_live(&files) && held.record.canary.is_none();
+            // The nodes of a fleet may all start with the same folder.
+            if !self.pending.lock().contains_key(&ticket.1) && !is_served {
+                return Err(conflict(
+                    format!("a later change to {id} overtook this deploy"),
+                    "deploy again if you still want it",
+                ));
+            }
+            // Every node ranks the apps in the order that they were stored.
+            if is_fleet && held.record.versions.is_empty() {
+                held.rank = self.host.next_rank();
+            }
+            held.record.is_deployed |= is_fleet || origin != Origin::Folder;
+            match &origin {
+                Origin::Deploy(Some(_)) if held.record.versions.is_empty() => {
+                    let problem = format!("{id} has no live version for a canary to stand beside");
+                    return Err(conflict(problem, "deploy it without --canary first"));
+                }
+
+                Origin::Deploy(canary) => {
+                    held.record.deploy(files.clone(), canary.clone(), rights, store::now())
+                }
+                Origin::Folder if is_served => {}
+                Origin::Folder => held.record.deploy(files.clone(), None, rights, store::now()),
+            }
+            let newest = held.record.find(Status::Canary).or(held.record.find(Status::Live));
+            held.built.extend(newest.map(|newest| (newest.number, version.clone())));
+            self.settle(held, tenant.terms.storage_budget()).await?;
+            self.pending.lock().retain(|other, app| *app != id || *other > ticket.1);
+            self.report(&id)
+        })
+        .await
     }
 
     fn newcomer(&self, id: &AppId, tenant: &Tenant, rank: u64) -> Result<Held, Problem> {
@@ -144,6 +157,7 @@ impl Control {
         edit: impl Fn(&mut store::App) -> bool,
         refusal: Problem,
     ) -> Result<Report, Problem> {
+        self.refresh().await?;
         loop {
             // An old version may need compiling, so it is built before the turn is taken.
             let mut held = self.held(id)?;
@@ -153,9 +167,11 @@ impl Control {
             }
             held.record.is_deployed = true;
             held.built.extend(self.version(&held, Status::Live).await?);
-            let _turn = self.changing.lock().await;
-            if self.held(id).map(|now| (now.rank, now.record))? == before {
-                self.settle(held, None).await?;
+            let settle = async || match self.held(id).map(|now| (now.rank, now.record))? == before {
+                true => self.settle(held.clone(), None).await.map(|()| true),
+                false => Ok(false),
+            };
+            if self.in_turn(settle).await? {
                 return self.report(id);
             }
         }
@@ -168,20 +184,12 @@ impl Control {
 
     /// Requests in flight finish. Its data and secrets stay, until [`Self::purge`].
     pub async fn remove(&self, id: &AppId) -> Result<(), Problem> {
-        let _turn = self.changing.lock().await;
-        self.remove_now(id).await
+        self.in_turn(|| self.remove_now(id)).await
     }
 
     /// The caller holds `changing`.
     pub(super) async fn remove_now(&self, id: &AppId) -> Result<(), Problem> {
-        let held = self.held(id)?;
-        let mut draft = self.host.draft().await;
-        draft.table.remove(id);
-        self.store.remove(held.record).await?;
-        draft.publish();
-        self.apps.lock().remove(id);
-        self.overtake(id);
-        self.changes.send_replace(());
-        Ok(())
+        self.store.remove(self.held(id)?.record).await?;
+        self.catch_up().await
     }
 }

@@ -7,7 +7,7 @@ use hostler_core::log::Log;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::{Control, Held};
+use super::{Control, Held, Reach};
 use crate::problem::list;
 use crate::tenants::DEFAULT;
 use crate::{AppId, Caller, Problem};
@@ -20,6 +20,9 @@ pub struct Report {
     pub urls: Vec<String>,
     pub usage: Arc<Usage>,
     pub error: Option<String>,
+    /// After a deploy, a promotion or a rollback in a fleet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<Reach>,
 }
 
 impl Report {
@@ -91,8 +94,17 @@ impl Control {
 
     fn describe(&self, held: Held) -> Report {
         let id = held.id();
-        let error = held.error.or_else(|| self.host.table.load().apps.get(&id)?.suspension.clone());
-        Report { urls: self.host.urls(&id), app: held.record, usage: held.ledger.usage, error }
+        let error = held
+            .error
+            .or_else(|| self.behind.lock().get(&id)?.clone())
+            .or_else(|| self.host.table.load().apps.get(&id)?.suspension.clone());
+        Report {
+            urls: self.host.urls(&id),
+            app: held.record,
+            usage: held.ledger.usage,
+            error,
+            nodes: Vec::new(),
+        }
     }
 
     pub fn log(&self, id: &AppId) -> Result<Arc<Log>, Problem> {

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 
 use super::{Control, Held, canary};
 use crate::table::Release;
+use crate::tenants::DEFAULT;
 use crate::{AppId, Bundle, Caller, Problem, Version};
 
 impl Control {
@@ -40,17 +41,34 @@ impl Control {
         }
 
         let mut draft = self.host.draft().await;
+        let before = draft.table.apps.get(&id).map(|app| app.release.live.clone());
         draft.table.set(&self.host.stage, release)?;
         // A restart changes no record, and so needs no room on the disk.
         if self.held(&id).ok().is_none_or(|stored| stored.record != held.record) {
+            self.check_claims(&live, before.as_deref())?;
             self.store.save(held.record.clone(), storage).await?;
         }
         held.ledger.log.announce(&news);
         held.error = None;
+        self.behind.lock().remove(&id);
         self.apps.lock().insert(id, held);
         draft.publish();
         self.changes.send_replace(());
         Ok(())
+    }
+
+    /// The table does not show where an app answers until it is built, so one that wants a new place waits for that.
+    fn check_claims(&self, live: &Version, before: Option<&Version>) -> Result<(), Problem> {
+        let place = |version: &Version| (version.manifest.hosts.clone(), version.manifest.mount.clone());
+        let (id, behind) = (live.manifest.id(), self.behind.lock());
+        let may_clash = |other: &AppId| {
+            *other != id && (live.is_trusted || other.tenant == id.tenant || other.tenant == DEFAULT)
+        };
+        let is_new = place(live) != before.map(place).unwrap_or_default();
+        match is_new && behind.iter().any(|(other, why)| why.is_none() && may_clash(other)) {
+            true => Err(Problem::stale()),
+            false => Ok(()),
+        }
     }
 
     /// Builds the version from the store unless it is running.

@@ -57,13 +57,17 @@ impl Control {
             self.apps.lock().entry(name.clone()).or_insert_with(blank).rank = rank;
             self.deploy(&Caller::OPERATOR, bundle, Origin::Folder).await?;
         }
-        Ok(())
+        self.join().await
     }
 
     pub(super) async fn revive(self: &Arc<Self>, name: &AppId) {
         let _turn = self.changing.lock().await;
         let Ok(mut held) = self.held(name) else { return };
         let mut outcome = self.settle(held.clone(), None).await;
+        // What fails on one node of a fleet may work on the others, or on this one later.
+        if outcome.is_err() && self.store.fleet().is_some() {
+            return self.follow(name.clone());
+        }
         if outcome.is_err()
             && held.record.canary.is_some()
             && held.record.roll_back("it could not be started again")

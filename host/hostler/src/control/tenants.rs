@@ -12,25 +12,54 @@ use crate::{AppId, Problem};
 
 impl Control {
     pub(super) async fn open_tenants(&self) -> Result<(), Problem> {
-        let stored = self.store.tenants().await?;
-        // Those that the host has made for itself, such as the operator's own.
-        for name in self
-            .host
-            .table
-            .load_full()
-            .tenants
-            .keys()
-            .filter(|name| stored.iter().all(|it| it.name != **name))
-        {
-            self.store
-                .save_tenant(hostler_store::Tenant { name: name.clone(), terms: String::new() })
-                .await?;
+        self.in_turn(async || {
+            let stored = self.store.tenants(None).await?;
+            // Those that the host has made for itself, such as the operator's own.
+            for name in self
+                .host
+                .table
+                .load_full()
+                .tenants
+                .keys()
+                .filter(|name| stored.iter().all(|it| it.name != **name))
+            {
+                self.store
+                    .save_tenant(hostler_store::Tenant { name: name.clone(), terms: String::new() })
+                    .await?;
+            }
+            for tenant in stored {
+                self.take_tenant(tenant).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn take_tenant(&self, tenant: hostler_store::Tenant) -> Result<(), Problem> {
+        let (mut draft, own): (_, Table) =
+            (self.host.draft().await, tenant.terms.parse().map_err(Problem::of)?);
+        if draft.table.tenants.get(&tenant.name).is_some_and(|held| *held.own == own) {
+            return draft.publish_tenant(&tenant.name).map(drop);
         }
-        for tenant in stored {
-            let mut draft = self.host.draft().await;
-            let own: Table = tenant.terms.parse().map_err(Problem::of)?;
-            draft.table.set_tenant(&self.host.stage, &tenant.name, own.into())?;
-            draft.publish_tenant(&tenant.name)?;
+        draft.table.set_tenant(&self.host.stage, &tenant.name, own.into())?;
+        draft.publish_tenant(&tenant.name).map(drop)
+    }
+
+    /// Puts the stored terms of one tenant, or of all, into force.
+    pub(super) async fn take_tenants(&self, name: Option<&String>) -> Result<(), Problem> {
+        for tenant in self.store.tenants(name.cloned()).await? {
+            let name = tenant.name.clone();
+            // It would keep this node from every later change too.
+            if let Err(problem) = self.take_tenant(tenant).await {
+                tracing::error!("tenant={name} keeps its old terms on this node\n{problem}");
+            }
+            let failed = Vec::from_iter(
+                self.behind
+                    .lock()
+                    .range(AppId::all_of(&name))
+                    .filter_map(|(id, why)| why.as_ref().map(|_| id.clone())),
+            );
+            failed.into_iter().for_each(|id| self.follow(id));
         }
         Ok(())
     }
@@ -52,8 +81,9 @@ impl Control {
         changes: impl IntoIterator<Item = (String, Option<Value>)>,
     ) -> Result<TenantReport, Problem> {
         let name = names::given(name)?;
+        let changes = Vec::from_iter(changes);
         let edit = |own: &mut Table| {
-            for (key, value) in changes {
+            for (key, value) in changes.iter().cloned() {
                 own.remove(&key);
                 own.extend(value.map(|value| (key, value)));
             }
@@ -66,16 +96,21 @@ impl Control {
         self.tenant_report(&name).await
     }
 
-    async fn edit_tenant(&self, name: &str, edit: impl FnOnce(&mut Table)) -> Result<Tenant, Problem> {
-        let mut draft = self.host.draft().await;
-        let table = &mut draft.table;
-        let mut own = table.tenants.get(name).map(|tenant| tenant.own.clone()).unwrap_or_default();
-        edit(Arc::make_mut(&mut own));
-        table.set_tenant(&self.host.stage, name, own.clone())?;
-        let others = table.tenants.iter().map(|(name, tenant)| (name, &*tenant.terms));
-        table.tenant(name)?.terms.check_hosts(name, &table.shell.domain, others)?;
-        self.store.save_tenant(hostler_store::Tenant { name: name.into(), terms: own.to_string() }).await?;
-        draft.publish_tenant(name)
+    async fn edit_tenant(&self, name: &str, edit: impl Fn(&mut Table)) -> Result<Tenant, Problem> {
+        self.in_turn(async || {
+            let mut draft = self.host.draft().await;
+            let table = &mut draft.table;
+            let mut own = table.tenants.get(name).map(|tenant| tenant.own.clone()).unwrap_or_default();
+            edit(Arc::make_mut(&mut own));
+            table.set_tenant(&self.host.stage, name, own.clone())?;
+            let others = table.tenants.iter().map(|(name, tenant)| (name, &*tenant.terms));
+            table.tenant(name)?.terms.check_hosts(name, &table.shell.domain, others)?;
+            self.store
+                .save_tenant(hostler_store::Tenant { name: name.into(), terms: own.to_string() })
+                .await?;
+            draft.publish_tenant(name)
+        })
+        .await
     }
 
     /// Deletes its apps, files, data, secrets, logs and tokens too. Requests in flight finish.
@@ -86,16 +121,21 @@ impl Control {
                 .status(StatusCode::CONFLICT);
             return Err(problem.remedy("remove its apps one by one"));
         }
-        let _turn = self.changing.lock().await;
+        self.in_turn(async || {
+            self.host.table.load().tenant(&name)?;
+            self.store.remove_tenant(name.clone()).await?;
+            self.catch_up().await
+        })
+        .await
+    }
+
+    pub(super) async fn drop_tenant(&self, name: &str) {
         let mut draft = self.host.draft().await;
-        draft.table.tenant(&name)?;
-        draft.table.tenants.remove(&name);
-        draft.table.apps.clone().range(AppId::all_of(&name)).for_each(|(id, _)| draft.table.remove(id));
-        self.store.remove_tenant(name.clone()).await?;
+        draft.table.tenants.remove(name);
+        draft.table.apps.clone().range(AppId::all_of(name)).for_each(|(id, _)| draft.table.remove(id));
         draft.publish();
         self.apps.lock().retain(|id, _| id.tenant != name);
+        self.behind.lock().retain(|id, _| id.tenant != name);
         self.pending.lock().retain(|_, id| id.tenant != name);
-        self.changes.send_replace(());
-        Ok(())
     }
 }

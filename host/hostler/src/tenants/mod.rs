@@ -14,7 +14,7 @@ use hostler_core::{Budget, Charge, Commons, Usage};
 use hostler_layers::mcp::Board;
 use hostler_realtime::Hub;
 use hostler_sandbox::{App, Sandbox, Settings};
-use hostler_store::{AppData, Rights, Store};
+use hostler_store::{AppData, Channel, Rights, Store};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -102,6 +102,8 @@ pub(crate) struct Account {
     pub admin: Arc<Budget>,
     pub networks: Networks,
     pub chores: Arc<Semaphore>,
+    /// For building what other nodes have deployed. A rollback need not wait for one slow compile.
+    pub following: Semaphore,
     volume: Arc<Volume>,
 }
 
@@ -114,6 +116,7 @@ impl Account {
             admin: Commons::new(ADMIN_REQUESTS).join(),
             networks: Networks::default(),
             chores: Semaphore::new(1).into(),
+            following: Semaphore::new(4),
             volume: Arc::default(),
         })
     }
@@ -134,13 +137,15 @@ impl Account {
         let secrets = data.as_ref().map(|data| data.secrets().clone()).unwrap_or_default();
         let log = Log::new(label, self.volume.clone(), secrets.clone(), &self.sandbox.memory).into();
         let tenant = self.sandbox.clone();
-        let hub = Hub::new(self.connections.clone(), move |bytes| tenant.charge(bytes));
+        let relay = |channel| data.as_ref()?.relay(channel);
+        let hub =
+            Hub::new(self.connections.clone(), move |bytes| tenant.charge(bytes), relay(Channel::Topics));
         Ledger {
             account: self.clone(),
             log,
             usage: Arc::default(),
             hub,
-            board: Board::new(&self.sandbox.memory).into(),
+            board: Board::new(&self.sandbox.memory, relay(Channel::Mcp)).into(),
             data,
             secrets,
         }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use hostler_core::Budget;
+use hostler_core::data::Relay;
 use hostler_core::mcp::{Change, Level};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,7 @@ const STATE_BYTES: u64 = 16 << 20;
 /// An app that has no MCP client pays for none of this.
 pub struct Board {
     memory: Arc<Budget>,
+    relay: Option<Relay>,
     inner: OnceLock<Box<Inner>>,
 }
 
@@ -83,8 +85,8 @@ impl Drop for Waiter {
 }
 
 impl Board {
-    pub fn new(memory: &Arc<Budget>) -> Self {
-        Self { memory: memory.clone(), inner: OnceLock::new() }
+    pub fn new(memory: &Arc<Budget>, relay: Option<Relay>) -> Self {
+        Self { memory: memory.clone(), relay, inner: OnceLock::new() }
     }
 
     fn inner(&self) -> &Inner {
@@ -99,14 +101,31 @@ impl Board {
         self.send(Signal::Changed(change));
     }
 
-    /// For a deploy.
+    /// For a deploy, which every node hears of by itself.
     pub fn announce_lists(&self) {
         [Change::Tools, Change::Prompts, Change::Resources]
             .into_iter()
-            .for_each(|change| self.announce(change));
+            .for_each(|change| self.apply(Signal::Changed(change)));
     }
 
     pub(super) fn send(&self, signal: Signal) {
+        self.tell_others(&signal);
+        self.apply(signal);
+    }
+
+    /// A session's requests may each reach another node.
+    fn tell_others(&self, signal: &Signal) {
+        if let Some(relay) = &self.relay {
+            _ = relay(&serde_json::to_vec(signal).unwrap_or_default());
+        }
+    }
+
+    /// For a note that another node's board has relayed.
+    pub fn hear(&self, note: &[u8]) {
+        _ = serde_json::from_slice(note).map(|signal| self.apply(signal));
+    }
+
+    fn apply(&self, signal: Signal) {
         match signal {
             Signal::Changed(change) => _ = self.inner.get().map(|inner| inner.changes.send(change)),
             Signal::Level(session, level) => self.edit(session, |state| state.level = Some(level)),
@@ -146,6 +165,9 @@ impl Board {
     }
 
     pub(super) fn wait(self: &Arc<Self>, session: Session, slot: Slot) -> Waiter {
+        if slot == Slot::Stream {
+            self.tell_others(&Signal::Deliver(session, Slot::Stream, None));
+        }
         let (sender, delivery) = oneshot::channel();
         self.inner().waiting.lock().insert((session, slot.clone()), sender);
         Waiter { board: self.clone(), key: (session, slot), delivery }

@@ -87,7 +87,7 @@ impl realtime::Host for State {
     }
 
     async fn publish(&mut self, topic: String, written: realtime::Message) -> Answer<u32> {
-        let published = message(written).and_then(|message| Ok(self.venue()?.publish(&topic, &message)));
+        let published = message(written).and_then(|message| self.venue()?.publish(&topic, &message));
         if published.as_ref().is_ok_and(|published| published.should_yield) {
             tokio::task::yield_now().await;
         }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use rusqlite::Connection;
 use tempfile::NamedTempFile;
 
-use super::{AppData, kv, make_folder, sql};
-use crate::{Error, Result};
+use super::sqlite::{kv, make_folder, sql};
+use super::{AppData, Home, postgres};
+use crate::db::{Db, values};
+use crate::{Error, Fleet, Kind, Result};
 
 const FORMAT: u32 = 1;
 
@@ -22,13 +24,42 @@ impl AppData {
     /// Each of its two parts is as it was at one moment. Guests go on writing meanwhile.
     pub async fn back_up(&self) -> Result<NamedTempFile> {
         let (folder, copy) = (self.folder().await?, self.scratch_file()?);
+        let mark = format!("CREATE TABLE copy.hostler_backup AS SELECT {FORMAT} AS format");
+        let (keys, database) = match &folder.home {
+            Home::Sqlite(keys, database) => (keys.clone(), database.clone()),
+            Home::Postgres(folder) => {
+                folder.check_has_no_sql().await?;
+                let id = folder.id;
+                let make = move |db: &Db| {
+                    let file = Connection::open_in_memory()?;
+                    file.execute("ATTACH ? AS copy", [copy.path().to_str()])?;
+                    file.execute_batch(&format!("BEGIN; {mark}; CREATE TABLE copy.hostler_entries (key TEXT, value BLOB, expires INTEGER)"))?;
+                    db.each(
+                        "SELECT key, value, expires FROM entries WHERE folder = ?1",
+                        values![id],
+                        |row| {
+                            Db::Sqlite(&file)
+                                .execute(
+                                    "INSERT INTO hostler_entries VALUES (CAST(?1 AS TEXT), ?2, ?3)",
+                                    &row.values(),
+                                )
+                                .map(drop)
+                        },
+                    )?;
+                    file.execute_batch("COMMIT")?;
+                    Ok(copy)
+                };
+                // A fleet's node has few connections for its state.
+                let _turn = self.vault.backup.lock().await;
+                return self.store.read(make).await;
+            }
+        };
         let make = move || {
-            folder.sql.file.open()?.execute("VACUUM INTO ?", [copy.path().to_str()])?;
-            let db = kv::open(&folder.kv.file)?;
+            database.file.open()?.execute("VACUUM INTO ?", [copy.path().to_str()])?;
+            let db = kv::open(&keys.file)?;
             db.execute("ATTACH ? AS copy", [copy.path().to_str()])?;
             db.execute_batch(&format!(
-                "CREATE TABLE copy.hostler_backup AS SELECT {FORMAT} AS format;
-                 CREATE TABLE copy.hostler_entries AS SELECT key, value, expires FROM main.entries;"
+                "{mark}; CREATE TABLE copy.hostler_entries AS SELECT key, value, expires FROM main.entries"
             ))?;
             Ok(copy)
         };
@@ -39,35 +70,61 @@ impl AppData {
     pub async fn restore(self: &Arc<Self>, backup: NamedTempFile) -> Result<()> {
         let _turn = self.changing.lock().await;
         self.check_present()?;
-        self.vault.measure(&self.store, &self.tenant).await?;
         let size = backup.as_file().metadata()?.len();
-        if size > self.vault.room_for(&self.app) {
+        if size
+            > self.vault.budget().saturating_sub(self.store.data_bytes_beside(&self.tenant, &self.app).await?)
+        {
             return Err(Error::Refused(format!(
                 "the backup has {size} bytes, which is over the tenant's `data` budget"
             )));
         }
-        let (tenant, apps) = (self.tenant.clone(), self.store.apps.clone());
-        let reserve = "INSERT INTO folders (tenant) VALUES (?) RETURNING id";
-        let id = self
-            .store
-            .transact(move |db| make_folder(&apps, db.query_row(reserve, [tenant], |row| row.get(0))?))
-            .await?;
-        let path = self.store.apps.join(id.to_string());
-        let unpacked = self.vault.run(move || unpack(backup, &path)).await?;
-        let (data, is_sound) = (self.clone(), unpacked.is_ok());
-        let adopt = self.store.transact(move |db| {
-            if is_sound {
-                db.execute("DELETE FROM folders WHERE tenant = ? AND app = ?", [&data.tenant, &data.app])?;
-                db.execute("UPDATE folders SET app = ? WHERE id = ?", rusqlite::params![data.app, id])?;
-            }
-            Ok(db.execute("DELETE FROM folders WHERE id = ? AND app IS NULL", [id])?)
-        });
-        adopt.await?;
-        if is_sound {
+        let restored = match self.store.fleet() {
+            Some(fleet) => self.restore_to(fleet, backup).await,
+            None => self.restore_to_disk(backup).await,
+        };
+        if let Ok(id) = restored {
             self.vault.forget(&self.app);
             self.enter(id);
         }
-        self.store.remove_orphans().await.and(unpacked)
+        self.store.remove_orphans().await.and(restored.map(drop))
+    }
+
+    async fn restore_to_disk(self: &Arc<Self>, backup: NamedTempFile) -> Result<i64> {
+        let (data, apps) = (self.clone(), self.store.apps.clone());
+        let id = self.store.write(move |db| make_folder(&apps, data.reserve(db)?)).await?;
+        let (data, path) = (self.clone(), self.store.apps.join(id.to_string()));
+        let unpacked = self.vault.run(move || unpack(backup, &path)).await?;
+        let is_sound = unpacked.is_ok();
+        let settle = move |db: &Db| match is_sound {
+            true => data.adopt(db, id),
+            false => db.execute("DELETE FROM folders WHERE id = ?1", values![id]).map(drop),
+        };
+        self.store.write(settle).await.and(unpacked).map(|()| id)
+    }
+
+    async fn restore_to(self: &Arc<Self>, fleet: &Arc<Fleet>, backup: NamedTempFile) -> Result<i64> {
+        let scratch = tempfile::tempdir_in(&*self.store.apps)?;
+        let (data, path) = (self.clone(), scratch.path().to_owned());
+        self.vault.run(move || unpack(backup, &path)).await??;
+        let arrival = Arc::new(postgres::Arrival::prepare(fleet, scratch.path().into()).await?);
+        let own = arrival.clone();
+        let settle = move |db: &Db| {
+            let id = data.reserve(db)?;
+            own.settle(db, id)?;
+            data.adopt(db, id).map(|()| id)
+        };
+        let settled = self.store.change((Kind::Restored, &self.tenant, &self.app), settle).await;
+        arrival.release(fleet).await;
+        settled
+    }
+
+    fn reserve(&self, db: &Db) -> Result<i64> {
+        db.one("INSERT INTO folders (tenant) VALUES (?1) RETURNING id", values![self.tenant])
+    }
+
+    fn adopt(&self, db: &Db, folder: i64) -> Result<()> {
+        db.execute("DELETE FROM folders WHERE tenant = ?1 AND app = ?2", values![self.tenant, self.app])?;
+        db.execute("UPDATE folders SET app = ?1 WHERE id = ?2", values![self.app, folder]).map(drop)
     }
 }
 

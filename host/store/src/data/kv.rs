@@ -1,123 +1,83 @@
-//! The key-value store. One task for each app takes all the operations that are waiting and commits them together, so a
-//! crowd of writers shares one wait for the disk. Recent values are read from memory.
+//! The key-value store's rules and its queue. One task for each app takes all the operations that are waiting and commits
+//! them together, so a crowd of writers shares one wait for the disk.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, OnceLock};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use hostler_core::data::{Operation, Outcome};
-use hostler_core::{Cause, Failure, within};
-use quick_cache::sync::Cache;
-use quick_cache::{Equivalent, Weighter};
-use rusqlite::{Connection, OptionalExtension, params};
+use hostler_core::{Cause, Failure};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::vault::{self, File, IDLE};
-use crate::{Error, Result, schema};
-
-pub const FILE: &str = "kv.db";
-/// As the state database's steps.
-pub const STEPS: &[&str] = &["
-    CREATE TABLE entries (key TEXT PRIMARY KEY, value BLOB NOT NULL, expires INTEGER) STRICT;
-    CREATE INDEX entries_by_expiry ON entries (expires) WHERE expires NOT NULL;
-"];
+use super::Home;
+use crate::{Error, Result};
 
 const MAX_KEY: usize = 1024;
 const MAX_VALUE: usize = 4 << 20;
+/// No longer value is a number.
+pub const MAX_NUMBER: usize = 64;
 const MAX_PAGE: u32 = 1000;
-const BATCH: usize = 256;
+pub const BATCH: usize = 256;
 /// Of one app's values on their way to the disk, which outlive a call that is given up.
 const QUEUE_BYTES: usize = 4 * MAX_VALUE;
-/// For all apps together, and the largest value that goes into it.
-const CACHE_BYTES: u64 = 64 << 20;
-const MAX_CACHED: usize = 128 * 1024;
 
 /// A value, and when it expires, in milliseconds since 1970.
-type Entry = Option<(Bytes, Option<i64>)>;
-type Job = (Operation, Reply);
+pub type Entry = Option<(Bytes, Option<i64>)>;
+pub type Answer = std::result::Result<Outcome, Failure>;
 
-/// It holds its operation's part of [`QUEUE_BYTES`].
-struct Reply {
-    to: oneshot::Sender<std::result::Result<Outcome, Failure>>,
+pub struct Job {
+    pub operation: Operation,
+    to: oneshot::Sender<Answer>,
+    /// Its part of [`QUEUE_BYTES`].
     _room: Option<OwnedSemaphorePermit>,
 }
 
-static CACHE: LazyLock<Cache<(u64, String), Entry, BySize>> =
-    LazyLock::new(|| Cache::with_weighter(100_000, CACHE_BYTES, BySize));
-
-#[derive(Clone)]
-struct BySize;
-
-impl Weighter<(u64, String), Entry> for BySize {
-    fn weight(&self, (_, key): &(u64, String), entry: &Entry) -> u64 {
-        (128 + key.len() + entry.as_ref().map_or(0, |(value, _)| value.len())) as u64
+impl Job {
+    pub fn answer(self, answer: Answer) {
+        _ = self.to.send(answer);
     }
 }
 
-#[derive(Hash)]
-struct Key<'a>(u64, &'a str);
-
-impl Equivalent<(u64, String)> for Key<'_> {
-    fn equivalent(&self, (store, key): &(u64, String)) -> bool {
-        (self.0, self.1) == (*store, key)
-    }
-}
-
-fn millis() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
-}
-
-pub struct Keys {
-    /// Its part of the cache. No two ever have the same.
-    number: u64,
-    pub file: File,
+pub struct Queue {
     jobs: OnceLock<mpsc::Sender<Job>>,
     room: Arc<Semaphore>,
 }
 
-impl Keys {
-    pub fn new(file: File) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self {
-            number: NEXT.fetch_add(1, Relaxed),
-            file,
-            jobs: OnceLock::new(),
-            room: Semaphore::new(QUEUE_BYTES).into(),
-        }
+impl Queue {
+    pub fn new() -> Self {
+        Self { jobs: OnceLock::new(), room: Semaphore::new(QUEUE_BYTES).into() }
     }
 
-    pub fn peek(&self, key: &str) -> Option<Option<Bytes>> {
-        let entry = CACHE.get(&Key(self.number, key))?;
-        Some(
-            entry
-                .filter(|(_, expires)| expires.is_none_or(|expires| expires > millis()))
-                .map(|(value, _)| value),
-        )
-    }
-
-    pub async fn apply(&self, operation: Operation) -> std::result::Result<Outcome, Failure> {
+    pub async fn apply(&self, home: &Home, operation: Operation) -> Answer {
         let (key, value) = parts(&operation);
         if key.len() > MAX_KEY || value.is_some_and(|value| value.len() > MAX_VALUE) {
             return Err(Cause::BodyTooLarge
                 .because(format!("a key may have {MAX_KEY} bytes, and a value {MAX_VALUE}")));
         }
+        if let Home::Postgres(folder) = home
+            && !is_write(&operation)
+        {
+            return Ok(folder.read(operation).await?);
+        }
         let jobs = self.jobs.get_or_init(|| {
             let (jobs, queue) = mpsc::channel(BATCH);
-            tokio::spawn(serve(self.number, self.file.clone(), queue));
+            match home {
+                Home::Sqlite(keys, _) => tokio::spawn(keys.clone().serve(queue)),
+                Home::Postgres(folder) => tokio::spawn(folder.clone().serve(queue)),
+            };
             jobs
         });
         let old = if let Operation::Swap { old, .. } = &operation { old.as_ref() } else { None };
         let bytes = value.into_iter().chain(old).map(Bytes::len).sum::<usize>().min(QUEUE_BYTES);
         let ((to, outcome), room) =
             (oneshot::channel(), self.room.clone().acquire_many_owned(bytes as u32).await);
-        _ = jobs.send((operation, Reply { to, _room: room.ok() })).await;
+        _ = jobs.send(Job { operation, to, _room: room.ok() }).await;
         outcome.await.unwrap_or_else(|_| Err(Cause::Crashed.because("the key-value store failed")))
     }
 }
 
 /// The key, and the value that is to be stored.
-fn parts(operation: &Operation) -> (&String, Option<&Bytes>) {
+pub fn parts(operation: &Operation) -> (&String, Option<&Bytes>) {
     match operation {
         Operation::Set { key, value, .. } => (key, Some(value)),
         Operation::Swap { key, new, .. } => (key, new.as_ref()),
@@ -128,125 +88,35 @@ fn parts(operation: &Operation) -> (&String, Option<&Bytes>) {
     }
 }
 
-async fn serve(number: u64, file: File, mut queue: mpsc::Receiver<Job>) {
-    let mut connection: Option<Connection> = None;
-    loop {
-        let (mut jobs, kept) = (Vec::new(), connection.as_ref().and_then(|_| vault::keep_open()));
-        let receive = queue.recv_many(&mut jobs, BATCH);
-        let count = if connection.is_none() {
-            Some(receive.await)
-        } else {
-            within(if kept.is_some() { IDLE } else { hostler_core::Period::millis(1) }, receive).await
-        };
-        drop(kept);
-        // With no jobs it is only closed, which waits for the disk too.
-        let (own, open) = (file.clone(), connection.take());
-        connection = file
-            .vault
-            .run(move || (!jobs.is_empty()).then(|| work(number, &own, open, jobs)).flatten())
-            .await
-            .ok()
-            .flatten();
-        if count == Some(0) {
-            return;
-        }
-    }
+pub fn is_write(operation: &Operation) -> bool {
+    !matches!(operation, Operation::Get { .. } | Operation::List { .. })
 }
 
-pub fn open(file: &File) -> Result<Connection> {
-    let mut connection = file.open()?;
-    schema::migrate(&mut connection, STEPS)?;
-    Ok(connection)
-}
-
-fn work(number: u64, file: &File, connection: Option<Connection>, jobs: Vec<Job>) -> Option<Connection> {
-    let mut connection = match connection.map_or_else(|| open(file), Ok) {
-        Ok(connection) => connection,
-        Err(error) => {
-            let failure = Failure::from(error);
-            jobs.into_iter().for_each(|(_, reply)| drop(reply.to.send(Err(failure.clone()))));
-            return None;
-        }
-    };
-    let mut commit = |jobs: &[Job]| commit(number, file, &mut connection, jobs).map_err(Failure::from);
-    // A failure undoes the whole transaction, so then each goes alone, and only the one at fault fails.
-    let outcomes: Vec<_> = match commit(&jobs) {
-        Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
-        Err(failure) if jobs.len() == 1 => vec![Err(failure)],
-        Err(_) => jobs.chunks(1).map(|job| commit(job).map(|mut outcomes| outcomes.remove(0))).collect(),
-    };
-    jobs.into_iter().zip(outcomes).for_each(|((_, reply), outcome)| drop(reply.to.send(outcome)));
-    Some(connection)
-}
-
-fn commit(number: u64, file: &File, connection: &mut Connection, jobs: &[Job]) -> Result<Vec<Outcome>> {
-    let is_write = jobs
-        .iter()
-        .any(|(operation, _)| !matches!(operation, Operation::Get { .. } | Operation::List { .. }));
-    let (transaction, mut seen, now) = (connection.transaction()?, Vec::new(), millis());
-    if is_write {
-        file.limit(&transaction)?;
-        let expired =
-            "DELETE FROM entries WHERE key IN (SELECT key FROM entries WHERE expires <= ? LIMIT 1000)";
-        transaction.prepare_cached(expired)?.execute([now])?;
-    }
-    let outcomes = jobs
-        .iter()
-        .map(|(operation, _)| apply(&transaction, operation, now, &mut seen))
-        .collect::<Result<_>>()?;
-    transaction.commit()?;
-    // Only now, so that no reader sees what a crash could still undo, and before any writer is answered.
-    for (key, entry) in seen {
-        match entry.as_ref().is_none_or(|(value, _)| value.len() <= MAX_CACHED) {
-            true => CACHE.insert((number, key.into()), entry),
-            false => drop(CACHE.remove(&Key(number, key))),
-        }
-    }
-    if is_write {
-        _ = file.measure(connection);
-    }
-    Ok(outcomes)
-}
-
-/// Notes in `seen` what the key holds afterwards.
-fn apply<'a>(
-    db: &Connection,
-    operation: &'a Operation,
+/// What a write makes of its key, if it changes it. `read` gives what the key holds, if that has not expired.
+pub fn write(
+    operation: &Operation,
     now: i64,
-    seen: &mut Vec<(&'a str, Entry)>,
-) -> Result<Outcome> {
-    let (key, _) = parts(operation);
-    let read = || {
-        let mut query = db.prepare_cached(
-            "SELECT value, expires FROM entries WHERE key = ? AND (expires > ?) IS NOT FALSE",
-        )?;
-        query
-            .query_row(params![key, now], |row| Ok((Bytes::from(row.get::<_, Vec<u8>>(0)?), row.get(1)?)))
-            .optional()
-    };
+    read: impl Fn() -> Result<Entry>,
+) -> Result<(Option<Entry>, Outcome)> {
     let until = |ttl: &Option<Duration>| {
         ttl.map(|ttl| now.saturating_add(ttl.as_millis().try_into().unwrap_or(i64::MAX)))
     };
-    let (entry, outcome): (Entry, _) = match operation {
-        Operation::Get { .. } => {
-            let entry = read()?;
-            seen.push((key, entry.clone()));
-            return Ok(Outcome::Value(entry.map(|(value, _)| value)));
-        }
-        Operation::List { prefix, after, skip, limit } => {
-            return list(db, prefix, after.as_deref(), *skip, *limit, now);
-        }
+    let (entry, outcome) = match operation {
+        Operation::Get { .. } | Operation::List { .. } => return Ok((None, Outcome::Done(false))),
         Operation::Set { value, ttl, .. } => (Some((value.clone(), until(ttl))), Outcome::Done(true)),
         Operation::Delete { .. } => (None, Outcome::Done(read()?.is_some())),
         Operation::Swap { old, .. } if read()?.map(|(value, _)| value) != *old => {
-            return Ok(Outcome::Done(false));
+            return Ok((None, Outcome::Done(false)));
         }
         Operation::Swap { new, ttl, .. } => {
             (new.clone().map(|value| (value, until(ttl))), Outcome::Done(true))
         }
         Operation::Increment { by, ttl, .. } => {
             let (value, expires) = read()?.unwrap_or_else(|| ("0".into(), until(ttl)));
-            let sum = str::from_utf8(&value).ok().and_then(|text| text.parse::<i64>().ok()?.checked_add(*by));
+            let sum = str::from_utf8(&value)
+                .ok()
+                .filter(|text| text.len() <= MAX_NUMBER)
+                .and_then(|text| text.parse::<i64>().ok()?.checked_add(*by));
             let sum = sum.ok_or_else(|| {
                 Error::Refused(
                     "the value is not a whole number in decimal, or the sum needs over 64 bits".into(),
@@ -255,95 +125,18 @@ fn apply<'a>(
             (Some((sum.to_string().into(), expires)), Outcome::Number(sum))
         }
     };
-    match &entry {
-        Some((value, expires)) => db
-            .prepare_cached("REPLACE INTO entries VALUES (?, ?, ?)")?
-            .execute(params![key, &**value, expires])?,
-        None => db.prepare_cached("DELETE FROM entries WHERE key = ?")?.execute([key])?,
-    };
-    seen.push((key, entry));
-    Ok(outcome)
+    Ok((Some(entry), outcome))
 }
 
-fn list(
-    db: &Connection,
-    prefix: &str,
-    after: Option<&str>,
-    skip: u64,
-    limit: u32,
-    now: i64,
-) -> Result<Outcome> {
-    let mut query = db.prepare_cached(
-        "SELECT key FROM entries WHERE key >= ?1 AND key IS NOT ?2 AND (expires > ?3) IS NOT FALSE ORDER BY key LIMIT -1 OFFSET ?4",
-    )?;
-    let (from, limit) = (prefix.max(after.unwrap_or_default()), limit.clamp(1, MAX_PAGE) as usize);
-    let keys = query
-        .query_map(params![from, after, now, i64::try_from(skip).unwrap_or(i64::MAX)], |row| {
-            row.get::<_, String>(0)
-        })?;
-    let keys = keys.take_while(|key| key.as_ref().map_or(true, |key| key.starts_with(prefix)));
-    let mut keys: Vec<String> = keys.take(limit + 1).collect::<rusqlite::Result<_>>()?;
-    let has_more = keys.drain(limit.min(keys.len())..).count() > 0;
-    Ok(Outcome::Keys { keys, has_more })
+/// Where a listing starts, and how many keys to read for it.
+pub fn span<'a>(prefix: &'a str, after: &'a Option<String>, skip: u64, limit: u32) -> (&'a str, i64, i64) {
+    let (skip, count) = (i64::try_from(skip).unwrap_or(i64::MAX), limit.clamp(1, MAX_PAGE) + 1);
+    (prefix.max(after.as_deref().unwrap_or_default()), skip, count.into())
 }
 
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use super::*;
-
-    #[test]
-    fn any_operations_agree_with_a_map() {
-        crate::data::heap::install();
-        let (mut db, mut rng) = (Connection::open_in_memory().unwrap(), fastrand::Rng::with_seed(14));
-        schema::migrate(&mut db, STEPS).unwrap();
-        let mut model = BTreeMap::<String, (i64, Option<i64>)>::new();
-        for now in 0..20_000 {
-            model.retain(|_, (_, expires)| expires.is_none_or(|expires| expires > now));
-            let mut word =
-                || String::from_iter((0..rng.usize(..3)).filter_map(|_| rng.choice(['a', '%', 'é', '\0'])));
-            let (key, other, number) = (word(), word(), rng.i64(0..3));
-            let (life, text) =
-                (rng.bool().then(|| rng.i64(1..60)), |number: i64| Bytes::from(number.to_string()));
-            let (ttl, fresh, held) = (
-                life.map(|life| Duration::from_millis(life as u64)),
-                life.map(|life| now + life),
-                model.get(&key).copied(),
-            );
-            let (operation, outcome) = match rng.u8(..6) {
-                0 => (Operation::Get { key }, Outcome::Value(held.map(|(value, _)| text(value)))),
-                1 => (Operation::Delete { key: key.clone() }, Outcome::Done(model.remove(&key).is_some())),
-                2 => {
-                    model.insert(key.clone(), (number, fresh));
-                    (Operation::Set { key, value: text(number), ttl }, Outcome::Done(true))
-                }
-                3 => {
-                    let (value, _) = model.entry(key.clone()).or_insert((0, fresh));
-                    *value += number;
-                    (Operation::Increment { key, by: number, ttl }, Outcome::Number(*value))
-                }
-                4 => {
-                    let old = Some(number).filter(|number| *number > 0);
-                    let is_same = held.map(|(value, _)| value) == old;
-                    model.extend(is_same.then(|| (key.clone(), (9, fresh))));
-                    (
-                        Operation::Swap { key, old: old.map(text), new: Some(text(9)), ttl },
-                        Outcome::Done(is_same),
-                    )
-                }
-                _ => {
-                    let after = rng.bool().then_some(other);
-                    let all =
-                        model.keys().filter(|it| it.starts_with(&key) && Some(*it) > after.as_ref()).cloned();
-                    let (keys, has_more) = (all.clone().take(2).collect(), all.count() > 2);
-                    (
-                        Operation::List { prefix: key, after, skip: 0, limit: 2 },
-                        Outcome::Keys { keys, has_more },
-                    )
-                }
-            };
-            assert_eq!(apply(&db, &operation, now, &mut Vec::new()).unwrap(), outcome, "{operation:?}");
-        }
-    }
+/// From the keys of a [`span`].
+pub fn page(mut keys: Vec<String>, prefix: &str, count: i64) -> Outcome {
+    keys.retain(|key| key.starts_with(prefix));
+    let has_more = keys.len() as i64 == count && keys.pop().is_some();
+    Outcome::Keys { keys, has_more }
 }

@@ -1,30 +1,32 @@
-//! Each app's key-value store and SQL database: two SQLite files in a folder of its own.
+//! Each app's key-value store and SQL database, which together are its folder.
 //!
-//! The state database says which folder is whose. So a purge or a restore is one transaction there, and a connection that
-//! is still open to the old files can never touch the new ones.
+//! The state says which folder is whose. So a purge or a restore is one transaction there, and a connection that is still
+//! open to the old data can never touch the new.
 
 mod backup;
-mod costly;
-pub(crate) mod heap;
 mod kv;
-mod sql;
+pub(crate) mod postgres;
+pub(crate) mod sqlite;
 mod vault;
 
-use std::collections::HashSet;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use hostler_core::data::{Data, Operation, Outcome, Secrets, Sql};
-use hostler_core::{Cause, Failure};
+use hostler_core::data::{Data, Operation, Relay, Secrets, Sql};
+use hostler_core::{Cause, Failure, Period, within};
 use parking_lot::RwLock;
-use rusqlite::{Connection, ErrorCode};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use self::vault::Vault;
 pub(crate) use self::vault::Vaults;
-use crate::{Error, Result, Store};
+use crate::db::values;
+use crate::{Channel, Error, Kind, Result, Store};
+
+const MAX_STATEMENT: usize = 1 << 20;
+/// For another call's transaction to end; then 503.
+const WAIT: Period = Period::seconds(10);
 
 pub struct AppData {
     pub(crate) store: Store,
@@ -34,13 +36,23 @@ pub struct AppData {
     secrets: Arc<Secrets>,
     /// Found or made on first use.
     folder: RwLock<Option<Arc<Folder>>>,
-    pub(crate) changing: tokio::sync::Mutex<()>,
+    pub(crate) changing: Mutex<()>,
     is_purged: AtomicBool,
 }
 
 struct Folder {
-    kv: kv::Keys,
-    sql: Arc<sql::Database>,
+    queue: kv::Queue,
+    home: Home,
+}
+
+enum Home {
+    Sqlite(sqlite::kv::Keys, Arc<sqlite::sql::Database>),
+    Postgres(Arc<postgres::Folder>),
+}
+
+async fn writer_turn(writer: &Arc<Mutex<()>>) -> std::result::Result<OwnedMutexGuard<()>, Failure> {
+    let turn = within(WAIT, writer.clone().lock_owned()).await;
+    turn.ok_or_else(|| Cause::Overloaded.because(format!("another transaction held the database for {WAIT}")))
 }
 
 impl Store {
@@ -68,53 +80,36 @@ impl Store {
     }
 
     pub async fn data_bytes(&self, tenant: &str) -> Result<u64> {
+        self.data_bytes_beside(tenant, "").await
+    }
+
+    async fn data_bytes_beside(&self, tenant: &str, app: &str) -> Result<u64> {
+        if let Some(fleet) = self.fleet() {
+            return postgres::used_beside(&fleet.state, tenant, app).await;
+        }
         let vault = self.vaults.of(tenant);
         vault.measure(self, tenant).await?;
-        Ok(vault.used())
+        Ok(vault.used_beside(app))
     }
 
     /// The apps that have data or secrets, as tenant and name, whether or not they are deployed.
     pub async fn keepers(&self) -> Result<Vec<(String, String)>> {
-        self.transact(|db| {
-            let mut query = db.prepare(
-                "SELECT tenant, app FROM folders WHERE app NOT NULL UNION SELECT tenant, app FROM secrets",
-            )?;
-            Ok(query.query_map([], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?)
-        })
-        .await
+        let query =
+            "SELECT tenant, app FROM folders WHERE app IS NOT NULL UNION SELECT tenant, app FROM secrets";
+        self.read(|db| db.all(query, &[], |row| Ok((row.get(0)?, row.get(1)?)))).await
     }
 
     pub(crate) async fn remove_orphans(&self) -> Result<()> {
-        let apps = self.apps.clone();
-        self.transact(move |db| remove_orphans(db, &apps)).await
-    }
-}
-
-/// Deletes the folders that this database once listed and no longer does.
-pub(crate) fn remove_orphans(db: &Connection, apps: &Path) -> Result<()> {
-    let known: HashSet<i64> = db
-        .prepare("SELECT id FROM folders")?
-        .query_map([], |row| row.get(0))?
-        .collect::<rusqlite::Result<_>>()?;
-    let last: i64 =
-        db.query_row("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'folders'", [], |row| {
-            row.get(0)
-        })?;
-    for entry in apps.read_dir().into_iter().flatten().flatten() {
-        let (id, path) = (entry.file_name().to_str().and_then(|name| name.parse().ok()), entry.path());
-        match id.filter(|id| !known.contains(id)) {
-            Some(id) if id <= last => std::fs::remove_dir_all(path)?,
-            // Its number would be given out again, to another app.
-            Some(_) if std::fs::remove_dir(&path).is_err() => {
-                return Err(Error::Refused(format!(
-                    "{} has data that is newer than the state database; put the database back, or move that folder away",
-                    path.display()
-                )));
-            }
-            _ => {}
+        let Some(fleet) = self.fleet() else {
+            let apps = self.apps.clone();
+            return self.write(move |db| sqlite::remove_orphans(db, &apps)).await;
+        };
+        // Another node may be at it too, and whatever is left goes the next time.
+        if let Err(error) = postgres::databases::remove_orphans(fleet).await {
+            tracing::warn!("cannot drop the databases that no app has: {error}");
         }
+        Ok(())
     }
-    Ok(())
 }
 
 impl AppData {
@@ -129,23 +124,36 @@ impl AppData {
     /// Requests that are still running lose it, and never get the data of a later app of this name.
     fn disown(&self) {
         self.is_purged.store(true, SeqCst);
+        self.leave();
+    }
+
+    /// The next use looks for its folder again.
+    fn leave(&self) {
         *self.folder.write() = None;
+    }
+
+    /// Takes a note to this app on every node. `None` on a single node.
+    pub fn relay(self: &Arc<Self>, channel: Channel) -> Option<Relay> {
+        let (fleet, data) = (self.store.fleet()?.clone(), self.clone());
+        Some(Box::new(move |content| {
+            data.check_present()?;
+            fleet.send((channel, &data.tenant, &data.app), content, &data.vault.notes)
+        }))
     }
 
     /// Deletes its data and its secrets.
     pub async fn purge(self: &Arc<Self>) -> Result<()> {
         let (data, _turn) = (self.clone(), self.changing.lock().await);
-        self.store
-            .transact(move |db| {
-                for table in ["folders", "secrets"] {
-                    db.execute(
-                        &format!("DELETE FROM {table} WHERE tenant = ? AND app = ?"),
-                        [&data.tenant, &data.app],
-                    )?;
-                }
-                Ok(())
+        let delete = move |db: &crate::db::Db| {
+            ["folders", "secrets"].into_iter().try_for_each(|table| {
+                db.execute(
+                    &format!("DELETE FROM {table} WHERE tenant = ?1 AND app = ?2"),
+                    values![data.tenant, data.app],
+                )
+                .map(drop)
             })
-            .await?;
+        };
+        self.store.change((Kind::Purged, &self.tenant, &self.app), delete).await?;
         self.disown();
         self.vault.forget(&self.app);
         self.store.remove_orphans().await
@@ -156,71 +164,60 @@ impl AppData {
             return Ok(folder);
         }
         let _turn = self.changing.lock().await;
-        self.vault.measure(&self.store, &self.tenant).await?;
         self.check_present()?;
         if let Some(folder) = self.folder.read().clone() {
             return Ok(folder);
         }
-        let (key, apps) = ([self.tenant.clone(), self.app.clone()], self.store.apps.clone());
-        let find = "INSERT INTO folders (tenant, app) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET app = ?2 RETURNING id";
-        let id = self
-            .store
-            .transact(move |db| make_folder(&apps, db.query_row(find, key, |row| row.get(0))?))
-            .await?;
-        Ok(self.enter(id))
+        let apps = self.store.fleet().is_none().then(|| self.store.apps.clone());
+        if apps.is_some() {
+            self.vault.measure(&self.store, &self.tenant).await?;
+        }
+        let (tenant, app) = (self.tenant.clone(), self.app.clone());
+        let find = "INSERT INTO folders (tenant, app) VALUES (?1, ?2) ON CONFLICT (tenant, app) DO UPDATE SET app = ?2 RETURNING id";
+        let id = self.store.write(move |db| {
+            let id = db.one(find, values![tenant, app])?;
+            apps.map_or(Ok(id), |apps| sqlite::make_folder(&apps, id))
+        });
+        Ok(self.enter(id.await?))
     }
 
     fn enter(&self, id: i64) -> Arc<Folder> {
         let file = |name| self.vault.file(&self.app, self.store.apps.join(id.to_string()).join(name));
-        let folder =
-            Arc::new(Folder { kv: kv::Keys::new(file(kv::FILE)), sql: sql::Database::new(file(sql::FILE)) });
-        self.folder.write().insert(folder).clone()
+        let home = match self.store.fleet() {
+            Some(fleet) => Home::Postgres(postgres::Folder::new(fleet, &self.vault, &self.tenant, id)),
+            None => Home::Sqlite(
+                sqlite::kv::Keys::new(file(sqlite::kv::FILE)),
+                sqlite::sql::Database::new(file(sqlite::sql::FILE)),
+            ),
+        };
+        self.folder.write().insert(Arc::new(Folder { queue: kv::Queue::new(), home })).clone()
     }
-}
-
-fn make_folder(apps: &Path, id: i64) -> Result<i64> {
-    hostler_core::disk::private_dir(&apps.join(id.to_string()))?;
-    // A write is only as durable as the folders that lead to it.
-    apps.ancestors().take(2).try_for_each(|folder| std::fs::File::open(folder)?.sync_all())?;
-    Ok(id)
 }
 
 impl Data for AppData {
     fn peek(&self, key: &str) -> Option<Option<Bytes>> {
-        self.folder.read().as_ref()?.kv.peek(key)
+        match &self.folder.read().as_ref()?.home {
+            Home::Sqlite(keys, _) => keys.peek(key),
+            // Another node may have changed it.
+            Home::Postgres(_) => None,
+        }
     }
 
-    fn apply(&self, operation: Operation) -> BoxFuture<'_, std::result::Result<Outcome, Failure>> {
-        Box::pin(async move { self.folder().await?.kv.apply(operation).await })
+    fn apply(&self, operation: Operation) -> BoxFuture<'_, kv::Answer> {
+        Box::pin(async move {
+            let folder = self.folder().await?;
+            folder.queue.apply(&folder.home, operation).await
+        })
     }
 
     fn sql(self: Arc<Self>) -> Box<dyn Sql> {
-        Box::new(sql::Session::new(self))
+        match self.store.fleet() {
+            Some(_) => Box::new(postgres::sql::Session::new(self)),
+            None => Box::new(sqlite::sql::Session::new(self)),
+        }
     }
 
     fn secrets(&self) -> &Arc<Secrets> {
         &self.secrets
-    }
-}
-
-/// What a guest is told.
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let Error::Database(error) = error else { return Cause::Crashed.because(error.to_string()) };
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull) => {
-                Cause::Full.because("the tenant's `data` budget, or the disk, is full")
-            }
-            Some(ErrorCode::ConstraintViolation) => Cause::Conflict.because(error.to_string()),
-            Some(ErrorCode::OperationInterrupted) => {
-                Cause::Timeout.because("a query ran past its limits.cpu")
-            }
-            Some(ErrorCode::OutOfMemory) => {
-                Cause::Crashed.because("a query needed more than its limits.memory")
-            }
-            Some(ErrorCode::TooBig) => Cause::BodyTooLarge.because(error.to_string()),
-            Some(ErrorCode::DatabaseBusy) => Cause::Overloaded.because(error.to_string()),
-            _ => Cause::Crashed.because(error.to_string()),
-        }
     }
 }

@@ -1,30 +1,23 @@
-//! What the databases of one tenant share: a budget of bytes, and a few threads.
+//! What the databases of one tenant share: a budget of bytes, and a few threads or connections.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use hostler_core::Period;
 use parking_lot::Mutex;
-use rusqlite::Connection;
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::AppData;
-use crate::{Result, Store, schema};
+use super::sqlite::{File, kv, sql};
+use crate::db::values;
+use crate::{Change, Error, Kind, Result, Store};
 
 /// Threads that one tenant's databases may take at once, and all tenants'.
 const OWN_THREADS: usize = 4;
 static THREADS: Semaphore = Semaphore::const_new(128);
-/// A connection takes three descriptors and a cache, so over the whole server only so many are kept for their next use,
-/// each for about this long.
-static KEPT: Semaphore = Semaphore::const_new(256);
-pub const IDLE: Period = Period::seconds(10);
-const PAGE: u64 = 4096;
-
-pub fn keep_open() -> Option<SemaphorePermit<'static>> {
-    KEPT.try_acquire().ok()
-}
+/// For a tenant's notes on their way to other nodes. It is above the largest message.
+const NOTE_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Vaults(Mutex<HashMap<String, Arc<Vault>>>);
@@ -32,10 +25,13 @@ pub struct Vaults(Mutex<HashMap<String, Arc<Vault>>>);
 impl Vaults {
     pub fn of(&self, tenant: &str) -> Arc<Vault> {
         let make = || {
-            let (apps, sizes, measured) = Default::default();
+            let (backup, apps, sizes, measured) = Default::default();
             Arc::new(Vault {
                 budget: u64::MAX.into(),
                 threads: Semaphore::new(OWN_THREADS).into(),
+                sessions: Semaphore::new(OWN_THREADS).into(),
+                notes: Semaphore::new(NOTE_BYTES).into(),
+                backup,
                 apps,
                 sizes,
                 measured,
@@ -48,11 +44,53 @@ impl Vaults {
         let Some(vault) = self.0.lock().remove(tenant) else { return };
         vault.apps.lock().values().filter_map(Weak::upgrade).for_each(|data| data.disown());
     }
+
+    /// For what another node has done to the data that is in use here.
+    pub async fn take_in(&self, Change { kind, tenant, app, .. }: &Change) -> Result<()> {
+        let touched: Vec<_> = match kind {
+            Kind::Unknown => {
+                let vaults = Vec::from_iter(self.0.lock().values().cloned());
+                vaults
+                    .iter()
+                    .flat_map(|vault| Vec::from_iter(vault.apps.lock().values().filter_map(Weak::upgrade)))
+                    .collect()
+            }
+            _ => self
+                .0
+                .lock()
+                .get(tenant)
+                .and_then(|vault| vault.apps.lock().get(app)?.upgrade())
+                .into_iter()
+                .collect(),
+        };
+        for data in touched {
+            if matches!(kind, Kind::Restored | Kind::Unknown) {
+                data.leave();
+            }
+            match kind {
+                Kind::Purged => data.disown(),
+                Kind::Secrets | Kind::Unknown => match data.load_secrets().await {
+                    Err(Error::Refused(_)) if data.check_present().is_err() => {}
+                    loaded => loaded?,
+                },
+                _ => {}
+            }
+        }
+        if *kind == Kind::TenantRemoved {
+            self.disown(tenant);
+        }
+        Ok(())
+    }
 }
 
 pub struct Vault {
     budget: AtomicU64,
-    threads: Arc<Semaphore>,
+    /// In a fleet, its key-value operations at the database.
+    pub threads: Arc<Semaphore>,
+    /// In a fleet, its SQL connections. They are counted apart, since a call may use keys during a transaction.
+    pub sessions: Arc<Semaphore>,
+    pub notes: Arc<Semaphore>,
+    pub backup: tokio::sync::Mutex<()>,
     apps: Mutex<HashMap<String, Weak<AppData>>>,
     /// The bytes in use in each file, with the name of its app.
     sizes: Mutex<HashMap<PathBuf, (String, Arc<AtomicU64>)>>,
@@ -77,20 +115,17 @@ impl Vault {
         self.budget.store(bytes, Relaxed);
     }
 
+    pub fn budget(&self) -> u64 {
+        self.budget.load(Relaxed)
+    }
+
     pub fn used(&self) -> u64 {
         self.sizes.lock().values().map(|(_, size)| size.load(Relaxed)).sum()
     }
 
-    /// How much the app may have in all.
-    pub fn room_for(&self, app: &str) -> u64 {
-        let others: u64 = self
-            .sizes
-            .lock()
-            .values()
-            .filter(|(name, _)| name != app)
-            .map(|(_, size)| size.load(Relaxed))
-            .sum();
-        self.budget.load(Relaxed).saturating_sub(others)
+    /// By all the files but this app's.
+    pub fn used_beside(&self, app: &str) -> u64 {
+        self.sizes.lock().values().filter(|(name, _)| name != app).map(|(_, size)| size.load(Relaxed)).sum()
     }
 
     pub fn forget(&self, app: &str) {
@@ -107,16 +142,19 @@ impl Vault {
     pub async fn measure(self: &Arc<Self>, store: &Store, tenant: &str) -> Result<()> {
         let (vault, apps, tenant) = (self.clone(), store.apps.clone(), tenant.to_owned());
         let count = || {
-            store.transact(move |db| {
-                let mut folders =
-                    db.prepare_cached("SELECT id, app FROM folders WHERE tenant = ? AND app NOT NULL")?;
-                for folder in folders.query_map([tenant], |row| row.try_into())? {
-                    let (id, app): (i64, String) = folder?;
-                    for name in [super::kv::FILE, super::sql::FILE] {
-                        vault.file(&app, apps.join(id.to_string()).join(name));
-                    }
-                }
-                Ok(())
+            store.read(move |db| {
+                db.each(
+                    "SELECT id, app FROM folders WHERE tenant = ?1 AND app NOT NULL",
+                    values![tenant],
+                    |row| {
+                        let (id, app): (i64, String) = (row.get(0)?, row.get(1)?);
+                        [kv::FILE, sql::FILE]
+                            .into_iter()
+                            .for_each(|name| drop(vault.file(&app, apps.join(id.to_string()).join(name))));
+                        Ok(())
+                    },
+                )
+                .map(drop)
             })
         };
         self.measured.get_or_try_init(count).await.copied()
@@ -127,41 +165,5 @@ impl Vault {
         let turns: (Option<OwnedSemaphorePermit>, _) =
             (self.threads.clone().acquire_owned().await.ok(), THREADS.acquire().await);
         Ok(tokio::task::spawn_blocking(move || (work(), turns).0).await?)
-    }
-}
-
-/// One database of an app.
-#[derive(Clone)]
-pub struct File {
-    pub vault: Arc<Vault>,
-    pub path: PathBuf,
-    size: Arc<AtomicU64>,
-}
-
-impl File {
-    pub fn open(&self) -> Result<Connection> {
-        let connection = Connection::open(&self.path)?;
-        // This way a file shrinks when rows are deleted, so what counts against the budget is what the disk holds.
-        // Setting it is a write, which would wait for any open transaction, so only a new file gets it.
-        if self.path.metadata()?.len() == 0 {
-            connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
-        }
-        connection.execute_batch("PRAGMA temp_store = MEMORY")?;
-        schema::make_durable(&connection)?;
-        Ok(connection)
-    }
-
-    /// Before a write: lets the file grow only as far as the budget has room. It can always stay as large as it is.
-    pub fn limit(&self, connection: &Connection) -> Result<()> {
-        let others = self.vault.used().saturating_sub(self.size.load(Relaxed));
-        let pages = self.vault.budget.load(Relaxed).saturating_sub(others) / PAGE;
-        Ok(connection.pragma_update(None, "max_page_count", pages.clamp(1, u32::MAX as u64 - 1) as u32)?)
-    }
-
-    /// After a write.
-    pub fn measure(&self, connection: &Connection) -> Result<()> {
-        let pages: u32 = connection.pragma_query_value(None, "page_count", |row| row.get(0))?;
-        self.size.store(u64::from(pages) * PAGE, Relaxed);
-        Ok(())
     }
 }

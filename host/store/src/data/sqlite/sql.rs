@@ -1,4 +1,4 @@
-//! The SQL database. A call borrows a connection for one query, or from `BEGIN` to the transaction's end. Writers wait
+//! The SQL database in a SQLite file. A call borrows a connection for one query, or from `BEGIN` to the transaction's end. Writers wait
 //! their turn here and not in SQLite, where waiting would take a thread.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use hostler_core::data::{Query, Rows, Sql, Value};
-use hostler_core::{Cause, Failure, Period, within};
+use hostler_core::{Cause, Failure};
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::fallible_iterator::FallibleIterator;
@@ -17,16 +17,15 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Batch, Connection, params_from_iter};
 use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
 
-use super::vault::{self, File, IDLE};
-use super::{AppData, costly, heap};
-use crate::{Error, Result};
+use super::file::{self, File, IDLE};
+use super::{costly, heap};
+use crate::data::{AppData, Home, MAX_STATEMENT, writer_turn};
+use crate::{Result, db, error};
 
 pub const FILE: &str = "sql.db";
-/// For another call's transaction to end; then 503.
-const WAIT: Period = Period::seconds(10);
 const LIMITS: [(Limit, i32); 4] = [
     (Limit::SQLITE_LIMIT_LENGTH, 16 << 20),
-    (Limit::SQLITE_LIMIT_SQL_LENGTH, 1 << 20),
+    (Limit::SQLITE_LIMIT_SQL_LENGTH, MAX_STATEMENT as i32),
     (Limit::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 1000),
     (Limit::SQLITE_LIMIT_ATTACHED, 0),
 ];
@@ -92,7 +91,7 @@ impl Database {
     }
 
     fn keep(self: &Arc<Self>, guarded: Guarded) {
-        let Some(kept) = vault::keep_open() else { return };
+        let Some(kept) = file::keep_open() else { return };
         self.idle.lock().push((guarded, kept));
         if !self.is_sweeping.swap(true, Relaxed) {
             tokio::spawn(sweep(Arc::downgrade(self)));
@@ -139,7 +138,10 @@ impl Session {
     async fn query(&mut self, mut query: Query, ran: &mut Duration) -> std::result::Result<Rows, Failure> {
         let mut hold = match self.hold.take() {
             Some(hold) => hold,
-            None => Hold { guarded: None, writer: None, database: self.data.folder().await?.sql.clone() },
+            None => match &self.data.folder().await?.home {
+                Home::Sqlite(_, database) => Hold { guarded: None, writer: None, database: database.clone() },
+                Home::Postgres(_) => return Err(Cause::Crashed.into()),
+            },
         };
         loop {
             let (database, is_over) = (hold.database.clone(), self.is_over.clone());
@@ -159,10 +161,7 @@ impl Session {
             *ran += time;
             // A transaction has the turn from its start, so what it has read cannot change before it writes.
             if hold.writer.is_none() && (is_open || matches!(outcome, Ok(None))) {
-                let turn = within(WAIT, database.writer.clone().lock_owned()).await;
-                hold.writer = Some(turn.ok_or(
-                    Cause::Overloaded.because(format!("another transaction held the database for {WAIT}")),
-                )?);
+                hold.writer = Some(writer_turn(&database.writer).await?);
             }
             if let Some(outcome) = outcome.transpose() {
                 self.hold = is_open.then_some(hold);
@@ -226,7 +225,7 @@ fn execute(connection: &Connection, query: &Query, may_write: bool) -> Result<Op
         return Ok(None);
     }
     let (before, mut rows) = (connection.total_changes(), Vec::new());
-    let mut cursor = statement.query(params_from_iter(parameters.iter().map(bind)))?;
+    let mut cursor = statement.query(params_from_iter(parameters.iter().map(db::borrow)))?;
     while let Some(row) = cursor.next()? {
         rows.push((0..row.as_ref().column_count()).map(|at| copy(row.get_ref(at)?)).collect::<Result<_>>()?);
     }
@@ -235,25 +234,8 @@ fn execute(connection: &Connection, query: &Query, may_write: bool) -> Result<Op
     Ok(Some(Rows { columns: statement.column_names().map(Into::into).collect(), rows, changed }))
 }
 
-fn bind(value: &Value) -> ValueRef<'_> {
-    match value {
-        Value::Null => ValueRef::Null,
-        Value::Integer(number) => ValueRef::Integer(*number),
-        Value::Real(number) => ValueRef::Real(*number),
-        Value::Text(text) => ValueRef::Text(text.as_bytes()),
-        Value::Blob(data) => ValueRef::Blob(data),
-    }
-}
-
 fn copy(value: ValueRef) -> Result<Value> {
-    if !heap::take(64 + value.as_bytes().map_or(0, <[u8]>::len) as i64) {
-        return Err(Error::Refused("a query's rows are over its limits.memory; add a LIMIT".into()));
-    }
-    Ok(match value {
-        ValueRef::Null => Value::Null,
-        ValueRef::Integer(number) => Value::Integer(number),
-        ValueRef::Real(number) => Value::Real(number),
-        ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into()),
-        ValueRef::Blob(data) => Value::Blob(data.into()),
-    })
+    heap::take(64 + value.as_bytes().map_or(0, <[u8]>::len) as i64)
+        .then(|| db::own(value))
+        .ok_or_else(error::too_many_rows)
 }
