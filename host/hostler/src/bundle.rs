@@ -13,6 +13,7 @@ use hostler_sandbox::Refetch;
 use hostler_store::{Listing, Store};
 use parking_lot::Mutex;
 
+use crate::manifest::parts::MAX_COMPONENT;
 use crate::manifest::{Manifest, names};
 use crate::tenants::Account;
 use crate::{Caller, Files, Folder, Problem, files};
@@ -59,6 +60,24 @@ impl Files for Recorder<'_> {
 }
 
 impl Bundle {
+    /// The path of the one file that every bundle has.
+    pub const MANIFEST: &str = files::MANIFEST;
+
+    /// Whether files of these sizes fit in one, to ask before they are fetched.
+    pub fn check_sizes(sizes: impl IntoIterator<Item = u64>) -> Result<(), Problem> {
+        let mut total = 0;
+        for (before, size) in sizes.into_iter().enumerate() {
+            if size > MAX_COMPONENT.as_u64() {
+                return Err(
+                    Problem::new(format!("a file may have {MAX_COMPONENT}")).remedy("make it smaller")
+                );
+            }
+            total += size;
+            check_size(before + 1, total)?;
+        }
+        Ok(())
+    }
+
     /// Reads the manifest and every file that it names. It blocks.
     pub fn read(folder: &Folder) -> Result<Self, Problem> {
         let recorder = Recorder(folder, Mutex::default());

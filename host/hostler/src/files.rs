@@ -65,6 +65,11 @@ impl Folder {
             manifest: if is_manifest { Origin::File(file) } else { Origin::Implied(implied(&file)) },
         })
     }
+
+    /// Whether it is a component with no manifest of its own.
+    pub fn is_bare(&self) -> bool {
+        matches!(self.manifest, Origin::Implied(_))
+    }
 }
 
 /// A valid name for an app, from a file's or a folder's.

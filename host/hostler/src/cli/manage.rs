@@ -14,6 +14,7 @@ use http::Method;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::check::table;
+use super::oci;
 
 #[derive(clap::Args)]
 pub struct Server {
@@ -42,7 +43,7 @@ pub struct App {
 pub enum Command {
     /// Upload an app, and swap it in once it is compiled and warm
     Deploy {
-        /// A folder with a hostler.toml, or a bare .wasm. It must be built already
+        /// A folder with a hostler.toml, or a bare .wasm, built already; or oci://REGISTRY/NAME[:TAG|@DIGEST]
         #[arg(default_value = ".")]
         app: PathBuf,
         /// Give it only this share of the traffic, and drop it if it fails clearly more often
@@ -139,10 +140,12 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Deploy { app, canary, sticky, server } => {
-                let (bundle, client) = (Bundle::read(&Folder::open(&app)?)?, server.client()?);
-                let style = ProgressStyle::with_template("{spinner} {msg} {bar:30} {bytes}/{total_bytes}")?;
-                let bar = ProgressBar::new(0).with_style(style);
-                bar.enable_steady_tick(Duration::from_millis(120));
+                let client = server.client()?;
+                let bundle = match oci::source(&app) {
+                    Some(source) => oci::pull(source).await?,
+                    None => Bundle::read(&Folder::open(&app)?)?,
+                };
+                let bar = progress_bar();
                 let shown = bar.clone();
                 let progress = move |sent, total| {
                     shown.set_length(total);
@@ -198,6 +201,13 @@ impl Command {
         }
         Ok(())
     }
+}
+
+pub fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {msg} {bar:30} {bytes}/{total_bytes}");
+    let bar = ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
 }
 
 fn date(seconds: i64) -> String {

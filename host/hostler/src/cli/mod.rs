@@ -14,6 +14,7 @@ mod data;
 mod languages;
 mod manage;
 mod new;
+mod oci;
 mod serve;
 mod tenants;
 mod watch;
@@ -94,6 +95,15 @@ pub enum Command {
         #[arg(default_value = ".")]
         app: PathBuf,
     },
+    /// Put an app in an OCI registry, with Docker's login, and print its reference by digest
+    #[command(allow_missing_positional = true)]
+    Push {
+        /// A folder with a hostler.toml, or a bare .wasm. It must be built already
+        #[arg(default_value = ".")]
+        app: PathBuf,
+        /// oci://REGISTRY/NAME:TAG
+        reference: String,
+    },
     #[command(flatten)]
     Manage(manage::Command),
 }
@@ -128,6 +138,7 @@ impl Command {
             }
             Self::Build { dir } => single()?.block_on(build::run(&dir)),
             Self::Check { app } => single()?.block_on(check::run(&app)),
+            Self::Push { app, reference } => single()?.block_on(oci::push(&app, &reference)),
             Self::Manage(command) => single()?.block_on(command.run()),
         }
     }
