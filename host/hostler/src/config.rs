@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::manifest::{Component, Layer, MAX_MANIFEST, parts, schema};
 use crate::problem::Text;
-use crate::{Files, Problem, Terms, files};
+use crate::{AcmeOptions, Files, Problem, Terms, files};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,6 +27,8 @@ pub struct Config {
     /// For the `hostler` command; a library runs on its caller's runtime. By default, one for each core.
     pub workers: Option<NonZeroU16>,
     pub tls: TlsOptions,
+    /// Certificates from a CA; see [`Control::keep_certificates`](crate::Control::keep_certificates). Default off.
+    pub acme: Option<AcmeOptions>,
     pub limits: Limits,
     pub timeouts: Timeouts,
     pub pool: PoolOptions,
@@ -60,6 +62,7 @@ impl Default for Config {
             database: Default::default(),
             workers,
             tls,
+            acme: None,
             limits,
             timeouts,
             pool,
@@ -113,6 +116,7 @@ impl Config {
         for path in sockets
             .chain(certificates)
             .chain(&mut config.tls.client_ca)
+            .chain(config.acme.iter_mut().flat_map(|acme| &mut acme.ca))
             .chain(has_state.then_some(&mut config.state))
         {
             *path = folder.join(&*path);
@@ -146,6 +150,7 @@ impl Config {
             ("admin", self.admin != running.admin),
             ("state", self.state != running.state),
             ("database", self.database != running.database),
+            ("acme", self.acme != running.acme),
             ("workers", self.workers != running.workers),
             ("pool", self.pool != running.pool),
             ("telemetry", self.telemetry != running.telemetry),

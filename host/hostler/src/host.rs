@@ -14,6 +14,7 @@ use http::Uri;
 use http::uri::{Authority, Scheme};
 use tokio::sync::{Mutex, MutexGuard};
 
+use crate::acme::Acme;
 use crate::listen::with_headroom;
 use crate::manifest::Manifest;
 use crate::stage::{Shell, Stage};
@@ -29,6 +30,7 @@ pub struct Host {
     pub(crate) listening: OnceLock<Vec<Listening>>,
     /// Once a [`Control`](crate::Control) has opened it.
     pub(crate) store: OnceLock<Store>,
+    pub(crate) acme: Option<Arc<Acme>>,
     editing: Mutex<()>,
     ranks: AtomicU64,
     tls: OnceLock<Tls>,
@@ -46,6 +48,7 @@ impl Draft<'_> {
         let boards = self.table.tell_connections();
         let retired = self.host.table.swap(self.table.into());
         boards.iter().for_each(|board| board.announce_lists());
+        self.host.acme.iter().for_each(|acme| acme.wake.notify_one());
         // Unmapping a version's code and instances is too slow for a worker.
         tokio::task::spawn_blocking(move || drop(retired));
     }
@@ -71,6 +74,7 @@ impl Host {
         natives: Natives,
         cache: Option<PathBuf>,
     ) -> Result<Self, Problem> {
+        let acme = Acme::new(&config)?;
         let sandbox =
             Sandbox::new(config.pool.clone(), config.compile.clone(), cache).map_err(Problem::of)?;
         let estate = Estate::default();
@@ -81,7 +85,7 @@ impl Host {
         let table = Arc::new(ArcSwap::from_pointee(Table::new(Shell::build(&stage, &mut config).await?)));
         stage.vitals.table.get_or_init(|| Arc::downgrade(&table));
         let (listening, store, editing, ranks, tls) = Default::default();
-        let host = Self { config, stage, table, listening, store, editing, ranks, tls };
+        let host = Self { config, stage, table, listening, store, acme, editing, ranks, tls };
         host.tenant(DEFAULT).await?;
         Ok(host)
     }
@@ -135,12 +139,7 @@ impl Host {
     /// Applies new certificates, limits, timeouts, server layers and tenants' terms: all of them, or none. Open connections
     /// keep their limits. Returns the keys that changed and that only a restart applies.
     pub async fn reload(&self, mut config: Config, server: &Server) -> Result<Vec<&'static str>, Problem> {
-        let tls = self
-            .tls
-            .get()
-            .map(|_| Tls::new(&config.tls, &self.config.state))
-            .transpose()
-            .map_err(Problem::of)?;
+        let tls = self.tls.get().map(|_| self.new_tls(&config)).transpose()?;
         let shell = Shell::build(&self.stage, &mut config).await?;
         let mut draft = self.draft().await;
         draft.table = draft.table.rewrapped(&self.stage, shell)?;
@@ -158,8 +157,13 @@ impl Host {
         if let Some(tls) = self.tls.get() {
             return Ok(tls);
         }
-        let tls = Tls::new(&self.config.tls, &self.config.state).map_err(Problem::of)?;
+        let tls = self.new_tls(&self.config)?;
         Ok(self.tls.get_or_init(|| tls))
+    }
+
+    fn new_tls(&self, config: &Config) -> Result<Tls, Problem> {
+        let issued = self.acme.as_ref().map(|acme| acme.issued.clone());
+        Tls::new(&config.tls, &self.config.state, issued).map_err(Problem::of)
     }
 
     /// Every app that is not private as one tower service, to call without a socket. The URI's host chooses the app.

@@ -14,6 +14,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod acme;
 pub mod admin;
 mod builtin;
 mod bundle;
@@ -36,6 +37,7 @@ mod tenants;
 mod version;
 mod vitals;
 
+pub use acme::{AcmeOptions, Challenge};
 pub use bundle::Bundle;
 pub use config::Config;
 pub use control::{Control, Origin, Portion, Report, TenantReport};

@@ -92,9 +92,13 @@ pub struct Bound<'a> {
 impl Bound<'_> {
     pub fn serve(self) -> Server {
         let (table, config) = (self.host.table.clone(), &self.host.config);
-        let handler = Handler::from_fn(move |request| table.load().sites.dispatch(request));
+        let mut handler = Handler::from_fn(move |request| table.load().sites.dispatch(request));
+        if let Some(acme) = self.host.acme.clone() {
+            handler = acme.before(handler);
+        }
         let server = self.listeners.serve(handler, with_headroom(&config.limits), config.timeouts.clone());
         self.host.stage.vitals.leaving.get_or_init(|| server.leaving());
+        self.host.acme.iter().for_each(|acme| acme.wake.notify_one());
         // Sockets and event streams never end by themselves, so a drain would always run to its limit.
         let (draining, table) = (server.draining(), self.host.table.clone());
         tokio::spawn(async move {

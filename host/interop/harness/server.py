@@ -59,6 +59,8 @@ class Server:
     http_port: int
     https_port: int
     admin_port: int
+    #: What clients trust in the place of the local CA.
+    root: Path | None = None
 
     @property
     def admin(self) -> "Server":
@@ -67,7 +69,7 @@ class Server:
 
     @property
     def ca(self) -> Path:
-        return self.state / "ca.pem"
+        return self.root or self.state / "ca.pem"
 
     def url(self, target: str) -> str:
         """In the clear and by address, for a client that cannot be told a CA or a name's address."""
@@ -109,22 +111,26 @@ class Server:
 
 
 @contextmanager
-def serve(folder: Path, *apps: Path, config: str = "", verb: str = "serve") -> Iterator[Server]:
-    """Serves `apps` on free ports, with `config` in the operator's file.
+def serve(
+    folder: Path, *apps: Path, config: str = "", verb: str = "serve", http: int | None = 0, https: int = 0
+) -> Iterator[Server]:
+    """Serves `apps` with `config` in the operator's file. Port 0 is a free one, and None is no listener.
 
     The server shares our stderr, so pytest shows its log with a failure.
     """
     state, output, operator = folder / "state", folder / "stdout", folder / "server.toml"
     operator.write_text(f'admin = "{LOOPBACK}:0"\n{config}')
-    flags = ["--http", f"{LOOPBACK}:0", "--https", f"{LOOPBACK}:0", "--state", str(state)]
-    flags += ["--config", str(operator)]
+    flags = ["--http", "off" if http is None else f"{LOOPBACK}:{http}", "--https", f"{LOOPBACK}:{https}"]
+    flags += ["--state", str(state), "--config", str(operator)]
     with (
         output.open("wb") as stdout,
         subprocess.Popen([BINARY, verb, *apps, *flags], stdout=stdout) as process,
     ):
         try:
             ports = _await_ports(process, output)
-            yield Server(process, state, int(ports["http"]), int(ports["https"]), int(ports["admin API"]))
+            yield Server(
+                process, state, int(ports.get("http", 0)), int(ports["https"]), int(ports["admin API"])
+            )
         finally:
             process.kill()
 
@@ -132,7 +138,8 @@ def serve(folder: Path, *apps: Path, config: str = "", verb: str = "serve") -> I
 def _await_ports(process: subprocess.Popen[bytes], output: Path) -> dict[str, str]:
     deadline = time.monotonic() + START_SECONDS
     listener = re.compile(r"(?m)^(?:listening on )?(https?|admin API)(?:://| on )\S+:(\d+)\s")
-    while len(ports := dict(listener.findall(output.read_text()))) < 3:
+    # The admin listener is printed last.
+    while "admin API" not in (ports := dict(listener.findall(output.read_text()))):
         assert process.poll() is None, f"hostler exited with {process.returncode} before it listened"
         assert time.monotonic() < deadline, f"hostler did not listen within {START_SECONDS} s"
         time.sleep(0.05)

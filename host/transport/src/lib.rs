@@ -26,4 +26,6 @@ pub use http3::client::Http3Client;
 pub use listener::{Address, BindError};
 pub use options::{Limits, Timeouts};
 pub use server::{Listeners, Server};
-pub use tls::{CertificateFiles, ClientAuth, Tls, TlsError, TlsOptions};
+pub use tls::{
+    Certificate, CertificateFiles, ClientAuth, Issued, Tls, TlsError, TlsOptions, read_certificates,
+};

@@ -223,8 +223,8 @@ async fn serve_tls(
     alt_svc: Option<HeaderValue>,
 ) -> Option<()> {
     let activity = Arc::new(Activity::default());
-    let handshake = tls.acceptor().accept(Socket::new(stream, activity.clone()));
-    let mut stream = shared.until_drain(within(shared.rules().timeouts.handshake, handshake)).await??.ok()?;
+    let handshake = tls.accept(Socket::new(stream, activity.clone()));
+    let mut stream = shared.until_drain(within(shared.rules().timeouts.handshake, handshake)).await???;
     activity.await_head();
     let (_, state) = stream.get_mut();
     // Room for a whole coalesced write, so that it leaves in one system call.

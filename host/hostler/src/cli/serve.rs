@@ -62,6 +62,7 @@ impl Flags {
         config.state = self.state.clone().unwrap_or(config.state);
         // `dev` never sees or changes what has been deployed.
         config.database.url = self.database.clone().or(config.database.url).filter(|_| !self.is_dev);
+        config.acme = config.acme.filter(|_| !self.is_dev);
         config.pool.alternate = self.is_dev;
         config.compile.program = Some(hostler::act_as_compiler()?);
         Ok(config)
@@ -108,6 +109,7 @@ async fn serve(flags: &Flags, config: Config, apps: Apps) -> Result<()> {
             control.start(&apps.iter().map(read).collect::<Result<Vec<_>, _>>()?).await?;
         }
     }
+    control.keep_certificates().await?;
     let admin = Admin::serve(&control, &own)?;
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

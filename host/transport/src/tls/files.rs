@@ -30,11 +30,19 @@ impl BySni {
     pub fn load(files: &[CertificateFiles], provider: &CryptoProvider) -> Result<Self, TlsError> {
         files.iter().map(|files| files.load(provider).map(Arc::new)).collect::<Result<_, _>>().map(Self)
     }
+
+    pub fn covering(&self, name: &str) -> Option<&Arc<CertifiedKey>> {
+        let name = ServerName::try_from(name).ok()?;
+        self.0.iter().find(|key| {
+            let leaf = key.end_entity_cert().and_then(ParsedCertificate::try_from);
+            leaf.and_then(|leaf| rustls::client::verify_server_name(&leaf, &name)).is_ok()
+        })
+    }
 }
 
 impl CertificateFiles {
     fn load(&self, provider: &CryptoProvider) -> Result<CertifiedKey, TlsError> {
-        let chain = certificates(&self.cert)?;
+        let chain = read_certificates(&self.cert)?;
         let key = PrivateKeyDer::from_pem_slice(read(&self.key, WANT_KEY)?.as_bytes())
             .map_err(blame(&self.key, WANT_KEY))?;
         let key = provider.key_provider.load_private_key(key).map_err(blame(&self.key, WANT_KEY))?;
@@ -54,7 +62,8 @@ impl CertificateFiles {
     }
 }
 
-pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+/// All that a PEM file has, which is at least one.
+pub fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     CertificateDer::pem_slice_iter(read(file, WANT_CERTIFICATE)?.as_bytes())
         .collect::<Result<Vec<_>, _>>()
         .and_then(|chain| if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) })
@@ -68,12 +77,7 @@ fn read(file: &Path, remedy: &'static str) -> Result<String, TlsError> {
 
 impl ResolvesServerCert for BySni {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let name =
-            hello.server_name().filter(|_| self.0.len() > 1).and_then(|name| ServerName::try_from(name).ok());
-        let covers = |key: &CertifiedKey, name| {
-            let leaf = key.end_entity_cert().and_then(ParsedCertificate::try_from);
-            leaf.and_then(|leaf| rustls::client::verify_server_name(&leaf, name)).is_ok()
-        };
-        name.as_ref().and_then(|name| self.0.iter().find(|key| covers(key, name))).or(self.0.first()).cloned()
+        let name = hello.server_name().filter(|_| self.0.len() > 1);
+        name.and_then(|name| self.covering(name)).or(self.0.first()).cloned()
     }
 }

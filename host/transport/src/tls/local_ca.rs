@@ -20,7 +20,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, SigningKey};
 use time::{Duration, OffsetDateTime};
 
-use super::{TlsError, blame};
+use super::{TlsError, blame, new_key};
 
 /// Clients choose the names, so the cache is emptied when it is this full.
 const MAX_LEAVES: usize = 1024;
@@ -82,8 +82,7 @@ fn params(life: Duration) -> CertificateParams {
 fn key(file: &Path) -> Result<(KeyPair, bool), TlsError> {
     match fs::read_to_string(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            // rcgen's default, P-384, makes each handshake several times dearer.
-            let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(blame(file, REMEDY))?;
+            let key = new_key().map_err(blame(file, REMEDY))?;
             disk::write(file, key.serialize_pem().as_bytes()).map_err(blame(file, REMEDY))?;
             Ok((key, true))
         }

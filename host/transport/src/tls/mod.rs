@@ -1,6 +1,7 @@
 //! One TLS setup for TCP and QUIC, so that certificates and client verification cannot differ between them.
 
 mod files;
+mod issued;
 mod local_ca;
 
 use std::path::{Path, PathBuf};
@@ -14,9 +15,12 @@ use rustls::pki_types::CertificateDer;
 use rustls::server::{ResolvesServerCert, WebPkiClientVerifier};
 use rustls::{RootCertStore, ServerConfig};
 use serde::Deserialize;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 
-pub use self::files::CertificateFiles;
+pub use self::files::{CertificateFiles, read_certificates};
+pub use self::issued::{Certificate, Issued};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
@@ -55,48 +59,63 @@ fn blame<E: ToString>(file: &Path, remedy: &'static str) -> impl Fn(E) -> TlsErr
     move |error| TlsError::File { file: file.into(), problem: error.to_string(), remedy }
 }
 
+fn setup(error: impl ToString) -> TlsError {
+    TlsError::Setup(error.to_string())
+}
+
+/// rcgen's default, P-384, makes each handshake several times dearer.
+fn new_key() -> Result<rcgen::KeyPair, rcgen::Error> {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 #[derive(Clone)]
 pub struct Tls(Arc<ArcSwap<Configs>>);
 
 struct Configs {
     tcp: Arc<ServerConfig>,
     quic: Arc<QuicServerConfig>,
+    files: Arc<files::BySni>,
+    issued: Option<Arc<Issued>>,
 }
 
 impl Tls {
     /// The local CA, if one is needed, is kept in `state`.
-    pub fn new(options: &TlsOptions, state: &Path) -> Result<Self, TlsError> {
-        let setup = |error: &dyn ToString| TlsError::Setup(error.to_string());
+    pub fn new(options: &TlsOptions, state: &Path, issued: Option<Arc<Issued>>) -> Result<Self, TlsError> {
         let provider = Arc::new(aws_lc_rs::default_provider());
-        let certificates: Arc<dyn ResolvesServerCert> = match &options.certificates[..] {
+        let files = Arc::new(files::BySni::load(&options.certificates, &provider)?);
+        let mut certificates: Arc<dyn ResolvesServerCert> = match &options.certificates[..] {
             [] => Arc::new(local_ca::LocalCa::open(state, &provider)?),
-            files => Arc::new(files::BySni::load(files, &provider)?),
+            _ => files.clone(),
         };
+        if let Some(issued) = issued.clone() {
+            certificates =
+                Arc::new(issued::IssuedOr { issued, files: files.clone(), otherwise: certificates });
+        }
         let verifier = match (&options.client_ca, options.client_auth) {
             (None, None) => WebPkiClientVerifier::no_client_auth(),
             (None, Some(_)) => return Err(TlsError::NoClientCa),
             (Some(file), auth) => {
                 let mut roots = RootCertStore::empty();
-                for certificate in files::certificates(file)? {
+                for certificate in read_certificates(file)? {
                     roots.add(certificate).map_err(blame(file, files::WANT_CERTIFICATE))?;
                 }
                 let strict = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
                 let verifier =
                     if auth == Some(ClientAuth::Optional) { strict.allow_unauthenticated() } else { strict };
-                verifier.build().map_err(|error| setup(&error))?
+                verifier.build().map_err(setup)?
             }
         };
         // Early data stays off, as rustls has it: a replayed request would run a handler twice.
         let mut tcp = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(|error| setup(&error))?
+            .map_err(setup)?
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(certificates);
         let mut quic = tcp.clone();
         tcp.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
         quic.alpn_protocols = vec![b"h3".into()];
-        let quic = Arc::new(quic.try_into().map_err(|error| setup(&error))?);
-        Ok(Self(Arc::new(ArcSwap::from_pointee(Configs { tcp: tcp.into(), quic }))))
+        let quic = Arc::new(quic.try_into().map_err(setup)?);
+        Ok(Self(Arc::new(ArcSwap::from_pointee(Configs { tcp: tcp.into(), quic, files, issued }))))
     }
 
     /// Handshakes from now on use `other`, and no session from before can be resumed.
@@ -104,8 +123,18 @@ impl Tls {
         self.0.store(other.0.load_full());
     }
 
-    pub(crate) fn acceptor(&self) -> TlsAcceptor {
-        self.0.load().tcp.clone().into()
+    /// Whether one of the operator's certificates is valid for `name`.
+    pub fn has_file_for(&self, name: &str) -> bool {
+        self.0.load().files.covering(name).is_some()
+    }
+
+    pub(crate) async fn accept<S: AsyncRead + AsyncWrite + Unpin>(&self, socket: S) -> Option<TlsStream<S>> {
+        let configs = self.0.load_full();
+        match &configs.issued {
+            // Boxed, so that it adds nothing to the size of each connection's task.
+            Some(issued) => Box::pin(issued.accept(socket, configs.tcp.clone())).await,
+            None => TlsAcceptor::from(configs.tcp.clone()).accept(socket).await.ok(),
+        }
     }
 
     pub(crate) fn quic(&self) -> Arc<QuicServerConfig> {
