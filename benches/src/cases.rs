@@ -100,6 +100,7 @@ const SUITES: &[Suite] = &[
         protocols: &[H1],
         workloads: &[Read],
     },
+    Suite { name: "fleet", app: App::FleetExample, peers: &[(Hostler(App::Example), Some(0.91))], protocols: &[H1], workloads: &[Tiny] },
     Suite {
         name: "layers",
         app: App::Layered,

@@ -42,6 +42,8 @@ pub enum App {
     Example,
     /// The same, on a server that takes request bodies of up to 2 GiB.
     LargeBodyExample,
+    /// The same, on a node of a fleet.
+    FleetExample,
     /// Its component, with a new instance for each request.
     FreshExample,
     /// The `wasi:http` 0.2 guest as a bare file.
@@ -77,8 +79,13 @@ pub enum App {
 }
 
 pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
-    let folder = launch.folder.path();
     launch.command.arg("serve");
+    if app == App::FleetExample {
+        let database = super::start_postgres(rig).await?;
+        launch.command.args(["--database", &format!("postgres://hostler:hostler@{}/hostler", database.address)]);
+        launch.upstream = Some(database.into());
+    }
+    let folder = launch.folder.path();
     let settings = match app {
         App::LargeBodyExample => Some("limits.body = \"2GiB\"\n"),
         App::NothingUnlimited => Some(UNLIMITED),
@@ -95,7 +102,7 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
         guest_app(folder, guest, &settings, EVERY_PATH)
     };
     let app = match app {
-        App::Example | App::LargeBodyExample => Some(in_repository("examples/bench")),
+        App::Example | App::LargeBodyExample | App::FleetExample => Some(in_repository("examples/bench")),
         App::FreshExample => Some(guest_app(folder, EXAMPLE_GUEST, "reuse = 'fresh'", EVERY_PATH)?),
         App::P2 => Some(in_repository(P2_GUEST)),
         App::P3 => Some(in_repository(P3_GUEST)),

@@ -7,6 +7,7 @@ mod process;
 mod status;
 mod wasmtime;
 
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -124,6 +125,19 @@ async fn start_upstream(rig: &Rig) -> Result<Process> {
         Launch::on_cores(&rig.load_core.to_string(), &std::env::current_exe()?, Protocol::H1, rig)?;
     launch.command.args(["bare", Protocol::H1.name()]);
     launch.until_announced().await
+}
+
+/// On the load's core, with every statement in its log.
+async fn start_postgres(rig: &Rig) -> Result<Process> {
+    let script = in_repository("host/store/postgres.sh");
+    let (mut launch, port) = (Launch::on_cores(&rig.load_core.to_string(), &script, Protocol::H1, rig)?, free_address()?.port());
+    launch.command.arg(launch.folder.path()).args([&port.to_string(), "--log_statement=all"]);
+    launch.until_logged("ready to accept connections", port).await
+}
+
+/// For a server that refuses port 0. It was free a moment ago.
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind(ANY_PORT)?.local_addr()?)
 }
 
 pub fn read_guest(path: &str) -> Result<Vec<u8>> {

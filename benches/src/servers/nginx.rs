@@ -1,19 +1,17 @@
 //! nginx, answering from its configuration and from static files, or as a proxy.
 
 use std::fs;
-use std::net::TcpListener;
 
 use anyhow::Result;
 
-use super::{ANY_PORT, Launch, Process};
+use super::{Launch, Process, free_address};
 use crate::cases::Case;
 use crate::rig::Rig;
 use crate::workload::Protocol;
 
 pub async fn start(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Process> {
     let folder = launch.folder.path();
-    // nginx refuses port 0, so it gets one that was free a moment ago.
-    let address = TcpListener::bind(ANY_PORT)?.local_addr()?;
+    let address = free_address()?;
     let options = match case.protocol {
         Protocol::H2 => " ssl http2",
         Protocol::H1Tls => " ssl",

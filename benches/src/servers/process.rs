@@ -60,6 +60,11 @@ impl Launch {
         .await
     }
 
+    /// Starts a server that has been told its port.
+    pub async fn until_logged(self, words: &str, port: u16) -> Result<Process> {
+        self.until(|folder| fs::read_to_string(folder.join(LOG)).ok()?.contains(words).then_some(port)).await
+    }
+
     /// Starts the server, and waits until `port` can tell from the server's folder where it listens.
     pub async fn until(mut self, port: impl Fn(&Path) -> Option<u16>) -> Result<Process> {
         let address = (Ipv4Addr::LOCALHOST, 0).into();
@@ -87,7 +92,7 @@ pub struct Process {
     child: Child,
     folder: TempDir,
     /// A child of the runner, so its CPU time is not this server's.
-    upstream: Option<Box<Process>>,
+    pub upstream: Option<Box<Process>>,
 }
 
 impl Process {
@@ -114,8 +119,12 @@ impl Process {
         }
     }
 
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default()
+    }
+
     fn last_words(&self) -> String {
-        let log = fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default();
+        let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         lines[lines.len().saturating_sub(10)..].join("\n")
     }

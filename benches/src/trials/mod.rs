@@ -11,6 +11,7 @@ mod pair;
 mod rollback;
 mod save;
 mod spinners;
+mod statements;
 mod tenants;
 
 use std::fmt;
@@ -33,6 +34,7 @@ pub enum Trial {
     SocketsIdle,
     DeployLatency,
     DeployRollback,
+    FleetStatements,
     TenantsShare,
     TenantsLatency,
     TenantsLimits,
@@ -85,13 +87,14 @@ pub struct Finding {
 
 impl Trial {
     /// The `apps` cases come last, because their server stays. The first of them sees it as it was deployed.
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::Memory(H1),
         Self::Memory(H2),
         Self::Memory(H3),
         Self::SocketsIdle,
         Self::DeployLatency,
         Self::DeployRollback,
+        Self::FleetStatements,
         Self::TenantsShare,
         Self::TenantsLatency,
         Self::TenantsLimits,
@@ -112,6 +115,7 @@ impl Trial {
             Self::SocketsIdle => ["sockets", "", "idle"],
             Self::DeployLatency => ["deploy", "", "latency"],
             Self::DeployRollback => ["deploy", "", "rollback"],
+            Self::FleetStatements => ["fleet", "", "statements"],
             Self::TenantsShare => ["tenants", "", "share"],
             Self::TenantsLatency => ["tenants", "", "latency"],
             Self::TenantsLimits => ["tenants", "", "limits"],
@@ -128,6 +132,7 @@ impl Trial {
             Self::SocketsIdle => ("growth of RSS per socket", Under(20.0), " KiB"),
             Self::DeployLatency => ("p99 with deploys ÷ without", Under(2.0), "×"),
             Self::DeployRollback => ("rollback ÷ first deploy", Under(10.0), "%"),
+            Self::FleetStatements => ("database statements under load ÷ at rest", Under(1.6), "×"),
             Self::TenantsShare => ("throughput beside spinners ÷ solo", AtLeast(40.0), "%"),
             Self::TenantsLatency => ("p99 beside spinners", Under(3.0), " ms"),
             Self::TenantsLimits => ("CPU with default limits ÷ raised", Under(1.1), "×"),
@@ -147,6 +152,7 @@ impl Trial {
             Self::SocketsIdle => idle::run(rig, plan).await,
             Self::DeployLatency => latency::run(rig, plan).await,
             Self::DeployRollback => rollback::run(rig, plan).await,
+            Self::FleetStatements => statements::run(rig, plan).await,
             Self::TenantsShare => tenants::share(rig, plan).await,
             Self::TenantsLatency => tenants::latency(rig, plan).await,
             Self::TenantsLimits => tenants::limits(rig, plan).await,

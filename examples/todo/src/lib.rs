@@ -55,7 +55,7 @@ hostler_sdk::api!(api);
 
 fn list_todos(Query(Filter { done, after }): Query<Filter>) -> Result<Json<Vec<Todo>>, Error> {
     let statement =
-        "SELECT * FROM todos WHERE done = ifnull(?, done) AND id > ifnull(?, 0) ORDER BY id LIMIT 100";
+        "SELECT * FROM todos WHERE done = coalesce(?, done) AND id > coalesce(?, 0) ORDER BY id LIMIT 100";
     read(statement, &[done.into(), after.into()]).map(Json)
 }
 

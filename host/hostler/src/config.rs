@@ -27,7 +27,7 @@ pub struct Config {
     /// For the `hostler` command; a library runs on its caller's runtime. By default, one for each core.
     pub workers: Option<NonZeroU16>,
     pub tls: TlsOptions,
-    /// Certificates from a CA; see [`Control::keep_certificates`](crate::Control::keep_certificates). Default off.
+    /// Certificates from a CA, from [`Control::start`](crate::Control::start) on. Default off.
     pub acme: Option<AcmeOptions>,
     pub limits: Limits,
     pub timeouts: Timeouts,

@@ -6,13 +6,14 @@ import socket
 import ssl
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 
 from cryptography import x509
 
+from harness.ports import free_ports, is_open
 from harness.server import LOOPBACK, PATIENCE_SECONDS, Server, eventually
 
 
@@ -77,7 +78,7 @@ def pebble(folder: Path, validity: int = 3600) -> Iterator[Pebble]:
     """Its certificates last `validity` seconds. It validates every order anew."""
     folder = folder / "pebble"
     folder.mkdir()
-    port, admin, dns, dns_admin, http, https = _free_ports(6)
+    port, admin, dns, dns_admin, http, https = free_ports(6)
     cert, key = self_signed(folder, "api", f"IP:{LOOPBACK}")
     settings = {
         "listenAddress": f"{LOOPBACK}:{port}",
@@ -120,23 +121,10 @@ def _running(folder: Path, command: list[str], env: Mapping[str, str], *ports: i
         subprocess.Popen(command, stdout=output, stderr=output, env={**os.environ, **env}) as process,
     ):
         try:
-            eventually(lambda: all(map(_is_open, ports)), log.read_text)
+            eventually(lambda: all(map(is_open, ports)), log.read_text)
             yield
         finally:
             process.kill()
-
-
-def _is_open(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
-
-
-def _free_ports(count: int) -> list[int]:
-    """Neither program says which port it got for 0."""
-    with ExitStack() as held:
-        return [
-            held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)
-        ]
 
 
 def _fetch(connection: HTTPConnection, target: str, body: str | None = None) -> bytes:

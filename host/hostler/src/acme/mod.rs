@@ -54,7 +54,7 @@ impl Acme {
     /// Answers the CA before any app or layer can redirect or refuse it.
     pub fn before(self: Arc<Self>, apps: Handler) -> Handler {
         if !self.is_kept.load(Relaxed) {
-            tracing::warn!("[acme] does nothing until `Control::keep_certificates` is called");
+            tracing::warn!("[acme] does nothing until `Control::start` is called");
         }
         Handler::from_fn(move |mut request| match self.answers.to(&mut request) {
             Some(answer) => at_once(answer),
@@ -64,10 +64,8 @@ impl Acme {
 }
 
 impl Control {
-    /// Loads the stored certificates, and from then on orders and renews them as [`Config::acme`] says. Call it after
-    /// [`Self::start`] and before [`Bound::serve`](crate::Bound::serve). Without `[acme]`, or called again, it does
-    /// nothing.
-    pub async fn keep_certificates(&self) -> Result<(), Problem> {
+    /// Loads the stored certificates, and from then on orders and renews them as [`Config::acme`] says.
+    pub(crate) async fn keep_certificates(&self) -> Result<(), Problem> {
         let Some(acme) = self.host.acme.clone().filter(|acme| !acme.is_kept.load(Relaxed)) else {
             return Ok(());
         };

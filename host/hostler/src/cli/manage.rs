@@ -77,6 +77,8 @@ pub enum Command {
         #[command(flatten)]
         server: Server,
     },
+    /// List a fleet's nodes, and the apps that any of them is behind with
+    Nodes(Server),
     /// Show an app's recent log
     Logs {
         #[command(flatten)]
@@ -157,13 +159,13 @@ impl Command {
                 bar.finish_and_clear();
                 let report = outcome?;
                 say!("uploaded {}", HumanBytes(bar.position()));
-                show(&[report]);
+                show_change(report)?;
             }
             Self::Promote(App { name, server }) => {
-                show(&[server.call(Method::POST, &["apps", &name, "promote"]).await?])
+                show_change(server.call(Method::POST, &["apps", &name, "promote"]).await?)?
             }
             Self::Rollback(App { name, server }) => {
-                show(&[server.call(Method::POST, &["apps", &name, "rollback"]).await?])
+                show_change(server.call(Method::POST, &["apps", &name, "rollback"]).await?)?
             }
             Self::Data(command) => command.run().await?,
             Self::Remove { app: App { name, server }, purge } => {
@@ -184,6 +186,7 @@ impl Command {
                 let reports: Vec<Report> = server.call(Method::GET, &["apps"]).await?;
                 if json { say!("{}", serde_json::to_string_pretty(&reports)?) } else { show(&reports) }
             }
+            Self::Nodes(server) => super::nodes::list(&server.call::<Vec<_>>(Method::GET, &["nodes"]).await?),
             Self::Tenants { command, server } => super::tenants::run(command, &server).await?,
             Self::Logs { app, follow } => logs(&app, follow).await?,
             Self::Tokens { command: Tokens::Create { name }, server } => {
@@ -214,8 +217,13 @@ fn date(seconds: i64) -> String {
     humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(seconds.clamp(0, 1 << 37) as u64)).to_string()
 }
 
+fn show_change(report: Report) -> Result<()> {
+    show(std::slice::from_ref(&report));
+    super::nodes::show_reach(&report.nodes)
+}
+
 fn show(reports: &[Report]) {
-    let row = |Report { app, urls, usage, error }: &Report| {
+    let row = |Report { app, urls, usage, error, .. }: &Report| {
         let live = app.find(Status::Live).map(|live| format!("{} ({})", live.number, date(live.created)));
         let canary = match (app.versions.last(), &app.canary) {
             (Some(newest), Some(canary)) => format!("{} at {}%", newest.number, canary.percent),

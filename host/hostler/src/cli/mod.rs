@@ -14,8 +14,10 @@ mod data;
 mod languages;
 mod manage;
 mod new;
+mod nodes;
 mod oci;
 mod serve;
+mod state;
 mod tenants;
 mod watch;
 mod wrap;
@@ -104,6 +106,10 @@ pub enum Command {
         /// oci://REGISTRY/NAME:TAG
         reference: String,
     },
+    /// Copy a stopped server's state into an empty PostgreSQL database, whole or not at all
+    Move(serve::Setup),
+    /// Compile a server's apps for this binary, while an earlier one goes on serving them
+    Precompile(serve::Setup),
     #[command(flatten)]
     Manage(manage::Command),
 }
@@ -139,6 +145,8 @@ impl Command {
             Self::Build { dir } => single()?.block_on(build::run(&dir)),
             Self::Check { app } => single()?.block_on(check::run(&app)),
             Self::Push { app, reference } => single()?.block_on(oci::push(&app, &reference)),
+            Self::Move(setup) => single()?.block_on(state::move_state(setup.config()?)),
+            Self::Precompile(setup) => single()?.block_on(state::precompile(setup.config()?)),
             Self::Manage(command) => single()?.block_on(command.run()),
         }
     }

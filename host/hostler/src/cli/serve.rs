@@ -26,6 +26,17 @@ pub struct Flags {
     /// The certificate's PEM key
     #[arg(long, value_name = "FILE", requires = "cert")]
     key: Option<PathBuf>,
+    #[command(flatten)]
+    setup: Setup,
+    /// The form of the log on stderr
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "HOSTLER_LOG")]
+    pub log: LogFormat,
+    #[arg(skip)]
+    pub is_dev: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Setup {
     /// Where the server keeps its files [default: .hostler]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
@@ -35,11 +46,16 @@ pub struct Flags {
     /// The operator's file: listeners, certificates, limits and layers. Flags overrule it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The form of the log on stderr
-    #[arg(long, value_name = "FORMAT", default_value = "text", env = "HOSTLER_LOG")]
-    pub log: LogFormat,
-    #[arg(skip)]
-    pub is_dev: bool,
+}
+
+impl Setup {
+    pub fn config(&self) -> Result<Config> {
+        let mut config = self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
+        config.state = self.state.clone().unwrap_or(config.state);
+        config.database.url = self.database.clone().or(config.database.url);
+        config.compile.program = Some(hostler::act_as_compiler()?);
+        Ok(config)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -49,8 +65,8 @@ pub enum LogFormat {
 }
 
 impl Flags {
-    pub fn config(&self) -> Result<Config> {
-        let mut config = self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
+    fn config(&self) -> Result<Config> {
+        let mut config = self.setup.config()?;
         for (flag, addresses) in [(&self.http, &mut config.http), (&self.https, &mut config.https)] {
             if !flag.is_empty() {
                 addresses.clone_from(flag);
@@ -59,12 +75,10 @@ impl Flags {
         if let Some((cert, key)) = self.cert.clone().zip(self.key.clone()) {
             config.tls.certificates = vec![CertificateFiles { cert, key }];
         }
-        config.state = self.state.clone().unwrap_or(config.state);
         // `dev` never sees or changes what has been deployed.
-        config.database.url = self.database.clone().or(config.database.url).filter(|_| !self.is_dev);
+        config.database.url = config.database.url.filter(|_| !self.is_dev);
         config.acme = config.acme.filter(|_| !self.is_dev);
         config.pool.alternate = self.is_dev;
-        config.compile.program = Some(hostler::act_as_compiler()?);
         Ok(config)
     }
 }
@@ -109,7 +123,6 @@ async fn serve(flags: &Flags, config: Config, apps: Apps) -> Result<()> {
             control.start(&apps.iter().map(read).collect::<Result<Vec<_>, _>>()?).await?;
         }
     }
-    control.keep_certificates().await?;
     let admin = Admin::serve(&control, &own)?;
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -140,6 +153,7 @@ async fn serve(flags: &Flags, config: Config, apps: Apps) -> Result<()> {
         Some(outcome) = OptionFuture::from(watcher.map(Watcher::run)) => outcome?,
     }
     drop(admin);
+    control.leave().await;
     tracing::info!("draining; a second signal stops at once");
     tokio::select! {
         is_whole = server.drain() => if !is_whole {

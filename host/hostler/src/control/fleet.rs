@@ -129,7 +129,7 @@ impl Control {
             return Ok(());
         }
         let had = read_ca(&config.state);
-        hostler_transport::Tls::new(&config.tls, &config.state).map_err(Problem::of)?;
+        hostler_transport::Tls::new(&config.tls, &config.state, None).map_err(Problem::of)?;
         let own = read_ca(&config.state).ok_or_else(|| Problem::new("cannot read the local CA"))?;
         let shared = self.store.offer_value(CA.into(), own.clone()).await?;
         if shared != own {

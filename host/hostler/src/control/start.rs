@@ -57,7 +57,8 @@ impl Control {
             self.apps.lock().entry(name.clone()).or_insert_with(blank).rank = rank;
             self.deploy(&Caller::OPERATOR, bundle, Origin::Folder).await?;
         }
-        self.join().await
+        self.join().await?;
+        self.keep_certificates().await
     }
 
     pub(super) async fn revive(self: &Arc<Self>, name: &AppId) {

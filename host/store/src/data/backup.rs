@@ -103,6 +103,7 @@ impl AppData {
     }
 
     async fn restore_to(self: &Arc<Self>, fleet: &Arc<Fleet>, backup: NamedTempFile) -> Result<i64> {
+        hostler_core::disk::private_dir(&self.store.apps)?;
         let scratch = tempfile::tempdir_in(&*self.store.apps)?;
         let (data, path) = (self.clone(), scratch.path().to_owned());
         self.vault.run(move || unpack(backup, &path)).await??;

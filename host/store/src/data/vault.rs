@@ -135,7 +135,7 @@ impl Vault {
     pub fn file(self: &Arc<Self>, app: &str, path: PathBuf) -> File {
         let size = || (app.into(), Arc::new(path.metadata().map_or(0, |file| file.len()).into()));
         let size = self.sizes.lock().entry(path.clone()).or_insert_with(size).1.clone();
-        File { vault: self.clone(), path, size }
+        File { vault: self.clone(), path, size, opening: Arc::default() }
     }
 
     /// Counts the files of all the tenant's apps, the removed ones too. It does so once.

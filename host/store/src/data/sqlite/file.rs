@@ -26,10 +26,13 @@ pub struct File {
     pub vault: Arc<Vault>,
     pub path: PathBuf,
     pub size: Arc<AtomicU64>,
+    /// Connections that set up a new file at the same time fail, and do not wait for each other.
+    pub opening: Arc<parking_lot::Mutex<()>>,
 }
 
 impl File {
     pub fn open(&self) -> Result<Connection> {
+        let _turn = self.opening.lock();
         let connection = Connection::open(&self.path)?;
         // This way a file shrinks when rows are deleted, so what counts against the budget is what the disk holds.
         // Setting it is a write, which would wait for any open transaction, so only a new file gets it.
