@@ -21,7 +21,7 @@ function receive({ val }: host.Value): SqlValue {
   return typeof val === "bigint" && Number.isSafeInteger(Number(val)) ? Number(val) : (val ?? null);
 }
 
-/** The app's SQLite database. A transaction that has not committed is rolled back when the call ends. */
+/** The app's SQL database. A transaction that has not committed is rolled back when the call ends. */
 export const sql = {
   /** One statement, with `?` for each parameter. A row has a property for each column. */
   query<Row = Record<string, SqlValue>>(

@@ -1,4 +1,4 @@
-"""The app's SQLite database."""
+"""The app's SQL database."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,4 +1,4 @@
-//! The app's SQLite database.
+//! The app's SQL database.
 //!
 //! ```no_run
 //! use hostler_sdk::{Error, sql};

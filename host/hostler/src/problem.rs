@@ -65,11 +65,19 @@ pub struct Problem {
     remedy: Option<String>,
     /// What the admin API answers with.
     pub(crate) status: StatusCode,
+    /// A fleet's database is out of reach.
+    pub(crate) is_away: bool,
 }
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), place: None, remedy: None, status: StatusCode::UNPROCESSABLE_ENTITY }
+        Self {
+            message: message.into(),
+            place: None,
+            remedy: None,
+            status: StatusCode::UNPROCESSABLE_ENTITY,
+            is_away: false,
+        }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
@@ -89,6 +97,16 @@ impl Problem {
 
     pub(crate) fn is_stale(&self) -> bool {
         self.status == StatusCode::PRECONDITION_FAILED
+    }
+
+    /// For callers of the admin API. Where the database is, and why it refuses, is only in the server's log.
+    pub(crate) fn told(&self) -> String {
+        let remedy = "a change that was under way may have been made, so look before you repeat it";
+        if self.is_away {
+            Self::new("the database is out of reach").remedy(remedy).to_string()
+        } else {
+            self.to_string()
+        }
     }
 
     /// For an error that names its own file and remedy.
@@ -135,8 +153,11 @@ impl From<hostler_store::Error> for Problem {
             }
             hostler_store::Error::Stale => return Self::stale(),
             hostler_store::Error::Away(_) => {
-                let remedy = "check the database and its URL; a change that was under way may have been made, so look before you repeat it";
-                return Self::of(error).remedy(remedy).status(StatusCode::SERVICE_UNAVAILABLE);
+                let remedy = "check the database and its URL";
+                return Self {
+                    is_away: true,
+                    ..Self::of(error).remedy(remedy).status(StatusCode::SERVICE_UNAVAILABLE)
+                };
             }
             hostler_store::Error::Postgres(_) => "nothing was changed; see the database's own log",
             _ => "nothing was changed; check that the state folder is writable and its disk has room",

@@ -42,6 +42,10 @@ impl Store {
                 )?;
                 if !stored.iter().any(|old| is_same(old, version)) {
                     for (path, digest) in files {
+                        // The removal of another app may have released it since it was uploaded.
+                        let own = "INSERT INTO blobs SELECT CAST(?1 AS TEXT), digest, octet_length(content), CAST(?3 AS BIGINT)
+                                   FROM contents WHERE digest = ?2 ON CONFLICT DO NOTHING";
+                        db.execute(own, values![app.tenant, digest, created])?;
                         db.execute("INSERT INTO files VALUES (?1, ?2, ?3, ?4)", values![id, number, path, digest])?;
                     }
                 }

@@ -49,7 +49,7 @@ fn latest(db: &Db) -> Result<i64> {
 }
 
 impl Store {
-    /// A write that is logged. One to a tenant or an app was checked against all the others, so it is [`Error::Stale`]
+    /// A write that is logged. A purge, or one to a tenant or an app, was checked against all the others, so it is [`Error::Stale`]
     /// if another node has changed any since this one last looked.
     pub(crate) async fn change<T: Send + 'static>(
         &self,
@@ -59,7 +59,7 @@ impl Store {
         let (node, seen, tenant, app) = (self.node(), self.revision(), tenant.to_owned(), app.to_owned());
         self.write(move |db| {
             let (last, newer) = (Kind::AppRemoved as u8, "SELECT 1 FROM changes WHERE revision > ?1 AND kind <= ?2 AND node <> ?3 LIMIT 1");
-            if kind as u8 <= last && db.find::<u8>(newer, values![seen, last, node])?.is_some() {
+            if (kind as u8 <= last || kind == Kind::Purged) && db.find::<u8>(newer, values![seen, last, node])?.is_some() {
                 return Err(Error::Stale);
             }
             let value = work(db)?;

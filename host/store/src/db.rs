@@ -185,7 +185,7 @@ impl Store {
     }
 
     /// Off the workers, since a commit waits for the disk. `begin` is for PostgreSQL.
-    async fn transact<T: Send + 'static>(
+    pub(crate) async fn transact<T: Send + 'static>(
         &self,
         begin: &'static str,
         work: impl FnOnce(&Db) -> Result<T> + Send + 'static,

@@ -82,10 +82,11 @@ impl Store {
                 Connection::open_with_flags(folder.join("hostler.db"), flags)?.into(),
             )),
         };
+        let halves = if let Backend::Postgres(fleet) = &backend { Some(fleet.halves) } else { None };
         Ok(Self {
             backend,
             apps: folder.join("apps").into(),
-            vaults: Arc::default(),
+            vaults: data::Vaults::new(halves).into(),
             revision: Arc::default(),
         })
     }

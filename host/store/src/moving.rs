@@ -1,10 +1,14 @@
 //! Moves a single node's state into PostgreSQL.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
+
+use rusqlite::Connection;
 
 use crate::data::postgres::Arrival;
 use crate::db::Db;
-use crate::{Backend, Error, Kind, Result, Store};
+use crate::{Error, Kind, Result, Store, schema};
 
 /// Each after those that it refers to.
 const TABLES: [&str; 10] =
@@ -22,35 +26,48 @@ fn check_empty(db: &Db) -> Result<()> {
 }
 
 impl Store {
-    /// Copies everything to an empty fleet in one transaction, or else nothing. This store stays as it is, and nobody may be
-    /// using either.
-    pub async fn move_to(&self, target: &Self) -> Result<()> {
-        let (Backend::Sqlite(source), Some(fleet)) = (&self.backend, target.fleet()) else {
-            return Err(Error::Refused("a move is from SQLite to PostgreSQL".into()));
-        };
-        target.read(check_empty).await?;
+    /// Copies all of a single node's state, and `values`, to this empty fleet in one transaction, or else nothing. The
+    /// node's `folder` stays as it is, and nobody may be using either.
+    pub async fn move_from(&self, folder: &Path, values: BTreeMap<String, String>) -> Result<()> {
+        let fleet =
+            self.fleet().ok_or_else(|| Error::Refused("a move is from SQLite to PostgreSQL".into()))?;
+        self.read(check_empty).await?;
         if let Some(node) = fleet.nodes().await?.first() {
             return Err(Error::Refused(format!(
                 "the node {} is using the database\n  = stop it first",
                 node.name
             )));
         }
-        let folders = "SELECT id, tenant || '/' || app FROM folders ORDER BY 2";
-        let folders: Vec<(i64, String)> =
-            self.read(|db| db.all(folders, &[], |row| Ok((row.get(0)?, row.get(1)?)))).await?;
+        let (scratch, file) = (tempfile::tempdir_in(folder)?, folder.join("hostler.db"));
+        let migrated = scratch.path().join("hostler.db");
+        // A copy is migrated, so that the release which wrote the state can still open it.
+        let open = move || {
+            Connection::open(file)?.execute("VACUUM INTO ?", [migrated.to_str()])?;
+            let mut source = Connection::open(migrated)?;
+            schema::prepare(&mut source)?;
+            source.execute("DELETE FROM folders WHERE app IS NULL", [])?;
+            values.iter().try_for_each(|(name, value)| {
+                source.execute("REPLACE INTO shared VALUES (?, ?)", [name, value]).map(drop)
+            })?;
+            let folders = "SELECT id, tenant || '/' || app FROM folders ORDER BY 2";
+            let folders: Vec<(i64, String)> =
+                Db::Sqlite(&source).all(folders, &[], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            Ok::<_, Error>((source, folders))
+        };
+        let (source, folders) = tokio::task::spawn_blocking(open).await??;
         let (mut arrivals, mut reasons) = (Vec::new(), Vec::new());
         for (id, app) in folders {
-            match Arrival::prepare(fleet, self.apps.join(id.to_string())).await {
+            match Arrival::prepare(fleet, folder.join("apps").join(id.to_string())).await {
                 Ok(arrival) => arrivals.push((id, arrival)),
                 Err(error) => {
                     reasons.extend(error.to_string().lines().map(|line| format!("\n  {app}: {line}")))
                 }
             }
         }
-        let (arrivals, source) = (Arc::new(arrivals), source.clone().lock_owned().await);
+        let arrivals = Arc::new(arrivals);
         let moved = if reasons.is_empty() {
             let arrivals = arrivals.clone();
-            target.change((Kind::Values, "", ""), move |db| copy(&Db::Sqlite(&source), db, &arrivals)).await
+            self.change((Kind::Values, "", ""), move |db| copy(&Db::Sqlite(&source), db, &arrivals)).await
         } else {
             let remedy = "change or drop these, or purge the app";
             Err(Error::Refused(format!(
@@ -61,7 +78,7 @@ impl Store {
         for (_, arrival) in arrivals.iter() {
             arrival.release(fleet).await;
         }
-        target.remove_orphans().await.and(moved)
+        self.remove_orphans().await.and(moved)
     }
 }
 

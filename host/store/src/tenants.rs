@@ -29,13 +29,12 @@ impl Store {
     }
 
     pub async fn remove_tenant(&self, name: String) -> Result<()> {
-        let vaults = self.vaults.clone();
-        self.change((Kind::TenantRemoved, &name.clone(), ""), move |db| {
-            db.execute("DELETE FROM tenants WHERE name = ?1", values![name])?;
-            vaults.disown(&name);
-            Ok(())
+        let gone = name.clone();
+        self.change((Kind::TenantRemoved, &name, ""), move |db| {
+            db.execute("DELETE FROM tenants WHERE name = ?1", values![gone])
         })
         .await?;
+        self.vaults.disown(&name);
         self.remove_orphans().await
     }
 }

@@ -29,7 +29,7 @@ impl Store {
     pub async fn offer_value(&self, name: String, value: String) -> Result<String> {
         let offer =
             "INSERT INTO shared VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET name = ?1 RETURNING value";
-        self.write(move |db| db.one(offer, values![name, value])).await
+        self.change((Kind::Values, "", ""), move |db| db.one(offer, values![name, value])).await
     }
 
     /// Takes or extends this node's lease. False while another node has it.

@@ -3,6 +3,7 @@
 mod access;
 mod client;
 mod data;
+mod fleet;
 mod routes;
 mod status;
 

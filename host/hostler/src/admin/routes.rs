@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::{Extension, Path, Query, Request, State};
-use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, patch, post, put};
 use axum::{Json, Router};
 use hostler_core::log::Entry;
 use hostler_core::{Period, within};
-use hostler_store::{Node, Token};
+use hostler_store::Token;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http_body::Body as _;
 use serde::Deserialize;
 
 use super::access::{Access, authorise};
+use super::fleet::{caught_up, confirmed, nodes, spread};
 use super::{Deploy, Refusal, data, status};
 use crate::manifest::parts::MAX_COMPONENT;
 use crate::tenants::{Account, DEFAULT};
@@ -24,9 +25,6 @@ use crate::{Bundle, Control, Origin, Problem, Report, TenantReport};
 
 /// How long a request for new log entries waits. Each request checks the token again.
 const LOG_WAIT: Period = Period::seconds(10);
-
-/// While the database is away, a node answers from what it has.
-const CATCH_UP: Period = Period::seconds(2);
 
 pub type Api = State<Arc<Control>>;
 pub type Who = Extension<Access>;
@@ -36,8 +34,6 @@ pub fn router(control: Arc<Control>) -> Router {
     Router::new()
         .route("/v1/apps", get(async |control: Api, who: Who| Json(control.reports(&who.caller))))
         .route("/v1/apps/{name}", delete(remove))
-        .route("/v1/apps/{name}/promote", post(promote))
-        .route("/v1/apps/{name}/rollback", post(roll_back))
         .route("/v1/apps/{name}/logs", get(logs))
         .route("/v1/apps/{name}/secrets", get(data::secrets))
         .route("/v1/apps/{name}/secrets/{secret}", put(data::set_secret).delete(data::remove_secret))
@@ -47,9 +43,12 @@ pub fn router(control: Arc<Control>) -> Router {
             get(async |control: Api, who: Who| control.tenant_reports(&who.caller).await.map(Json)),
         )
         .route("/v1/tenants/{name}", patch(set_tenant).delete(remove_tenant))
+        .layer(from_fn_with_state(control.clone(), confirmed))
+        .route("/v1/apps/{name}/promote", post(promote))
+        .route("/v1/apps/{name}/rollback", post(roll_back))
         .route("/v1/tokens", get(tokens))
         .route("/v1/tokens/{name}", post(create_token).delete(revoke_token))
-        .layer(from_fn_with_state(control.clone(), in_step))
+        .layer(from_fn_with_state(control.clone(), caught_up))
         .route("/v1/blobs/missing", post(missing))
         .route("/v1/blobs/{digest}", put(upload))
         .route("/v1/deploys", post(deploy))
@@ -65,7 +64,7 @@ pub fn router(control: Arc<Control>) -> Router {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.status, Json(Refusal { error: self.to_string() })).into_response()
+        (self.status, Json(Refusal { error: self.told() })).into_response()
     }
 }
 
@@ -97,36 +96,6 @@ pub async fn account(control: &Control, who: &Who) -> Result<Arc<Account>, Probl
         Ok(()) => Ok(control.tenant(who.caller.name().unwrap_or(DEFAULT)).await?.account),
         Err(_) => control.account(who.caller.name()),
     }
-}
-
-/// Adds which nodes have it. A tenant is not told their names.
-async fn spread(control: &Control, who: &Who, mut report: Report) -> Result<Report, Problem> {
-    report.nodes = control.spread(Some(&report.id())).await;
-    if who.operator().is_err() {
-        report.nodes.iter_mut().zip(1..).for_each(|(reach, number)| reach.node = format!("node {number}"));
-    }
-    Ok(report)
-}
-
-/// Behind a balancer each request may reach another node. So a node catches up before it answers, and answers a change
-/// once all have it.
-async fn in_step(control: Api, request: Request, next: Next) -> Response {
-    _ = within(CATCH_UP, tokio::spawn(refresh(control.0.clone()))).await;
-    let is_change = !request.method().is_safe();
-    let response = next.run(request).await;
-    if is_change && response.status().is_success() {
-        control.spread(None).await;
-    }
-    response
-}
-
-async fn refresh(control: Arc<Control>) -> Result<(), Problem> {
-    control.refresh().await
-}
-
-async fn nodes(control: Api, who: Who) -> Answer<Vec<Node>> {
-    who.operator()?;
-    Ok(Json(control.nodes().await?))
 }
 
 async fn missing(control: Api, who: Who, Json(digests): Json<Vec<String>>) -> Answer<Vec<String>> {

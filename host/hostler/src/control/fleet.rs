@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use hostler_core::disk;
 use hostler_store::{Channel, Fleet, Node, Note};
+use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::Control;
@@ -51,6 +52,7 @@ impl Control {
                 _ = gone.wait_for(|()| false) => {}
             }
         });
+        self.refresh().await?;
         let node = self.pulse(&fleet).await?;
         for other in fleet.nodes().await?.iter().filter(|other| other.settings != node.settings) {
             tracing::warn!(
@@ -58,7 +60,9 @@ impl Control {
                 other.name
             );
         }
-        tokio::spawn(self.leaving.clone().run_until_cancelled_owned(keep_up(own, fleet)));
+        // Apart, so that a node which is slow to catch up is still waited for.
+        let work = futures_util::future::join(keep_up(own.clone(), fleet.clone()), report(own, fleet));
+        tokio::spawn(self.leaving.clone().run_until_cancelled_owned(work));
         Ok(())
     }
 
@@ -71,7 +75,6 @@ impl Control {
     }
 
     async fn pulse(&self, fleet: &Fleet) -> Result<Node, Problem> {
-        self.refresh().await?;
         let (table, config) = (self.host.table.load_full(), &self.host.config);
         let address =
             self.host.listening.get().and_then(|all| all.first()).map(|first| format!(" {}", first.address));
@@ -98,10 +101,16 @@ impl Control {
     }
 
     /// Waits, for up to a minute, until every node has taken in what is stored now and has tried to serve `app`.
-    /// Empty on a single node, and if the database goes away.
-    pub async fn spread(&self, app: Option<&AppId>) -> Vec<Reach> {
+    /// Empty on a single node.
+    pub async fn spread(&self, app: Option<&AppId>) -> Result<Vec<Reach>, Problem> {
         let (started, app, mut pause) = (Instant::now(), app.map(AppId::to_string), Duration::from_millis(5));
-        _ = self.refresh().await;
+        let unconfirmed = |_| {
+            let problem = Problem::new(
+                "the change is stored, but the database went away before the nodes could confirm it",
+            );
+            problem.remedy("they take it in when that is back").status(StatusCode::SERVICE_UNAVAILABLE)
+        };
+        self.refresh().await.map_err(unconfirmed)?;
         let revision = self.store.revision();
         loop {
             let reach = |mut node: Node| {
@@ -113,9 +122,9 @@ impl Control {
                     error: behind.flatten().filter(|_| is_current),
                 }
             };
-            let all = Vec::from_iter(self.nodes().await.unwrap_or_default().into_iter().map(reach));
+            let all = Vec::from_iter(self.nodes().await.map_err(unconfirmed)?.into_iter().map(reach));
             if all.iter().all(|node| node.is_serving || node.error.is_some()) || started.elapsed() > SPREAD {
-                return all;
+                return Ok(all);
             }
             tokio::time::sleep(pause).await;
             pause = Duration::from_millis(250).min(pause * 3 / 2);
@@ -153,20 +162,28 @@ pub(super) fn read_ca(state: &std::path::Path) -> Option<String> {
 
 /// A notification only makes it sooner, so one that is lost costs no more than a pulse.
 async fn keep_up(control: Weak<Control>, fleet: Arc<Fleet>) -> Option<()> {
-    let (mut changes, mut is_away) = (control.upgrade()?.changes.subscribe(), false);
+    let mut is_away = false;
     loop {
-        tokio::select! {
-            () = fleet.changed() => {}
-            _ = changes.changed() => {}
-            () = tokio::time::sleep(Fleet::PULSE) => {}
-        }
-        let outcome = control.upgrade()?.pulse(&fleet).await;
+        _ = tokio::time::timeout(Fleet::PULSE, fleet.changed()).await;
+        let control = control.upgrade()?;
+        let outcome = control.refresh().await;
         match (&outcome, std::mem::replace(&mut is_away, outcome.is_err())) {
             (Err(problem), false) => {
                 tracing::error!("this node serves what it has until it can catch up\n{problem}")
             }
-            (Ok(_), true) => tracing::info!("the database is back, and this node has caught up"),
+            (Ok(()), true) => {
+                tracing::info!("the database is back, and this node has caught up");
+                control.follow_failed(..);
+            }
             _ => {}
         }
+    }
+}
+
+async fn report(control: Weak<Control>, fleet: Arc<Fleet>) -> Option<()> {
+    let mut changes = control.upgrade()?.changes.subscribe();
+    loop {
+        _ = control.upgrade()?.pulse(&fleet).await;
+        _ = tokio::time::timeout(Fleet::PULSE, changes.changed()).await;
     }
 }

@@ -130,6 +130,14 @@ impl Control {
         }));
     }
 
+    /// Tries again at once.
+    pub(super) fn follow_failed(&self, apps: impl std::ops::RangeBounds<AppId>) {
+        let failed = Vec::from_iter(
+            self.behind.lock().range(apps).filter(|(_, why)| why.is_some()).map(|(id, _)| id.clone()),
+        );
+        failed.into_iter().for_each(|id| self.follow(id));
+    }
+
     /// False if it has to be tried again.
     async fn try_to_follow(self: Arc<Self>, mut held: Held, has_failed: bool) -> bool {
         let (id, account, wanted) =
@@ -162,14 +170,14 @@ impl Control {
         else {
             return true;
         };
-        // Two apps that have swapped their hosts are each in the other's way.
-        if is_built && has_failed {
+        // Two apps that have swapped their hosts are each in the other's way, when no build is left that could free one.
+        if is_built && has_failed && self.behind.lock().values().all(Option::is_some) {
             let mut draft = self.host.draft().await;
             draft.table.remove(&id);
             draft.publish();
         }
         tracing::error!("app={id} cannot be served here as it is stored, and will be tried again\n{problem}");
-        self.behind.lock().insert(id, Some(problem.to_string()));
+        self.behind.lock().insert(id, Some(problem.told()));
         self.changes.send_replace(());
         false
     }

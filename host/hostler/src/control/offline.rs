@@ -16,10 +16,10 @@ impl Control {
                 .remedy("name its folder with --state"));
         }
         let (_lock, data) = claim(folder)?;
-        let source = Store::open(&data, &DatabaseOptions::default()).await?;
         let target = Store::open(&data, database).await?;
-        source.move_to(&target).await?;
-        target.set_value(fleet::CA.into(), fleet::read_ca(folder)).await?;
+        target
+            .move_from(&data, fleet::read_ca(folder).map(|ca| (fleet::CA.into(), ca)).into_iter().collect())
+            .await?;
         Ok(target.apps().await?.len())
     }
 

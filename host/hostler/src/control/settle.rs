@@ -96,20 +96,28 @@ impl Control {
 
 /// Boxed, because it and `settle` call each other.
 fn judge(
-    control: Weak<Control>,
+    own: Weak<Control>,
     name: AppId,
     number: u32,
     verdict: oneshot::Receiver<String>,
 ) -> BoxFuture<'static, Option<()>> {
     async move {
         let why = verdict.await.ok()?;
-        let control = control.upgrade()?;
+        let control = own.upgrade()?;
         control.log(&name).ok()?.announce(&format!("the canary, version {number}, is stopped: {why}"));
         let edit = |app: &mut App| {
             app.find(Status::Canary).is_some_and(|canary| canary.number == number) && app.roll_back(&why)
         };
-        if let Err(problem) = control.change(&name, edit, Problem::new("it has been replaced")).await {
-            tracing::warn!("app={name} the end of the canary was not stored\n{problem}");
+        drop(control);
+        // The other nodes go on with the canary until this is stored.
+        while let Err(problem) =
+            own.upgrade()?.change(&name, edit, Problem::new("it has been replaced")).await
+        {
+            if !problem.is_away {
+                tracing::warn!("app={name} the end of the canary was not stored\n{problem}");
+                break;
+            }
+            tokio::time::sleep(hostler_store::Fleet::PULSE).await;
         }
         Some(())
     }

@@ -53,13 +53,7 @@ impl Control {
             if let Err(problem) = self.take_tenant(tenant).await {
                 tracing::error!("tenant={name} keeps its old terms on this node\n{problem}");
             }
-            let failed = Vec::from_iter(
-                self.behind
-                    .lock()
-                    .range(AppId::all_of(&name))
-                    .filter_map(|(id, why)| why.as_ref().map(|_| id.clone())),
-            );
-            failed.into_iter().for_each(|id| self.follow(id));
+            self.follow_failed(AppId::all_of(&name));
         }
         Ok(())
     }

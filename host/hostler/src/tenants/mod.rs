@@ -200,7 +200,7 @@ impl Tenant {
         account.requests.set_cap(terms.requests.into());
         account.connections.set_cap(terms.connections.into());
         account.networks.store(terms.networks.clone().into());
-        store.inspect(|store| store.set_data_budget(name, terms.data.as_u64()));
+        store.inspect(|store| store.set_data_budget(name, terms.data.as_u64(), terms.apps.into()));
         account.volume.set_rate(terms.log.as_u64());
     }
 }

@@ -108,13 +108,18 @@ impl AppData {
         let (data, path) = (self.clone(), scratch.path().to_owned());
         self.vault.run(move || unpack(backup, &path)).await??;
         let arrival = Arc::new(postgres::Arrival::prepare(fleet, scratch.path().into()).await?);
-        let own = arrival.clone();
-        let settle = move |db: &Db| {
-            let id = data.reserve(db)?;
-            own.settle(db, id)?;
-            data.adopt(db, id).map(|()| id)
+        let (own, owner) = (arrival.clone(), data.clone());
+        let settled = async {
+            // It may take long, so not in the fleet's turn.
+            let id = self
+                .store
+                .transact("BEGIN", move |db| owner.reserve(db).and_then(|id| own.settle(db, id).map(|()| id)))
+                .await?;
+            self.store
+                .change((Kind::Restored, &self.tenant, &self.app), move |db| data.adopt(db, id).map(|()| id))
+                .await
         };
-        let settled = self.store.change((Kind::Restored, &self.tenant, &self.app), settle).await;
+        let settled = settled.await;
         arrival.release(fleet).await;
         settled
     }

@@ -74,9 +74,11 @@ impl Store {
         })
     }
 
-    /// How many bytes the tenant's apps may store, from now on.
-    pub fn set_data_budget(&self, tenant: &str, bytes: u64) {
-        self.vaults.of(tenant).set_budget(bytes);
+    /// How many bytes the tenant's apps may store from now on, and how many of them may have a database in a fleet.
+    pub fn set_data_budget(&self, tenant: &str, bytes: u64, apps: u64) {
+        let vault = self.vaults.of(tenant);
+        vault.set_budget(bytes);
+        vault.most_apps.store(apps, SeqCst);
     }
 
     pub async fn data_bytes(&self, tenant: &str) -> Result<u64> {
@@ -173,6 +175,16 @@ impl AppData {
             self.vault.measure(&self.store, &self.tenant).await?;
         }
         let (tenant, app) = (self.tenant.clone(), self.app.clone());
+        // A write would wait for the whole fleet's turn.
+        if let Some(fleet) = self.store.fleet()
+            && let Some(row) = fleet
+                .keys
+                .query("SELECT id FROM folders WHERE tenant = $1 AND app = $2", &[&tenant, &app])
+                .await?
+                .pop()
+        {
+            return Ok(self.enter(row.try_get(0)?));
+        }
         let find = "INSERT INTO folders (tenant, app) VALUES (?1, ?2) ON CONFLICT (tenant, app) DO UPDATE SET app = ?2 RETURNING id";
         let id = self.store.write(move |db| {
             let id = db.one(find, values![tenant, app])?;

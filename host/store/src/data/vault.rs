@@ -19,17 +19,22 @@ static THREADS: Semaphore = Semaphore::const_new(128);
 /// For a tenant's notes on their way to other nodes. It is above the largest message.
 const NOTE_BYTES: usize = 32 << 20;
 
-#[derive(Default)]
-pub struct Vaults(Mutex<HashMap<String, Arc<Vault>>>);
+pub struct Vaults(Mutex<HashMap<String, Arc<Vault>>>, [usize; 2]);
 
 impl Vaults {
+    /// `most` bounds a tenant's threads and its sessions further.
+    pub fn new(most: Option<[usize; 2]>) -> Self {
+        Self(Mutex::default(), most.unwrap_or([OWN_THREADS; 2]).map(|most| most.min(OWN_THREADS)))
+    }
+
     pub fn of(&self, tenant: &str) -> Arc<Vault> {
         let make = || {
             let (backup, apps, sizes, measured) = Default::default();
             Arc::new(Vault {
                 budget: u64::MAX.into(),
-                threads: Semaphore::new(OWN_THREADS).into(),
-                sessions: Semaphore::new(OWN_THREADS).into(),
+                most_apps: u64::MAX.into(),
+                threads: Semaphore::new(self.1[0]).into(),
+                sessions: Semaphore::new(self.1[1]).into(),
                 notes: Semaphore::new(NOTE_BYTES).into(),
                 backup,
                 apps,
@@ -85,6 +90,8 @@ impl Vaults {
 
 pub struct Vault {
     budget: AtomicU64,
+    /// In a fleet, that may have a database. An empty one takes room that the budget does not count.
+    pub most_apps: AtomicU64,
     /// In a fleet, its key-value operations at the database.
     pub threads: Arc<Semaphore>,
     /// In a fleet, its SQL connections. They are counted apart, since a call may use keys during a transaction.

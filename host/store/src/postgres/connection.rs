@@ -72,7 +72,8 @@ impl Connection {
             return Ok(statement.clone());
         }
         let statement = self.client.prepare(sql).await?;
-        self.statements.lock().insert(sql.into(), statement.clone());
+        // A long one is a batch of rows, which has its own length.
+        self.statements.lock().extend((sql.len() < 2048).then(|| (sql.into(), statement.clone())));
         Ok(statement)
     }
 

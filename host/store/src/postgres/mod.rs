@@ -21,6 +21,7 @@ pub(crate) use self::dial::Login;
 pub use self::nodes::Node;
 pub use self::options::DatabaseOptions;
 pub(crate) use self::pool::{Lease, Pool};
+pub(crate) use self::value::Cell;
 use crate::{Error, Result};
 
 const MIN_CONNECTIONS: u16 = 8;
@@ -34,6 +35,8 @@ pub struct Fleet {
     pub(crate) state: Arc<Pool>,
     pub(crate) keys: Arc<Pool>,
     pub(crate) sql: Arc<Pool>,
+    /// Half of each of those two.
+    pub(crate) halves: [usize; 2],
     /// A node waits for the fleet's one writer on one connection.
     pub(crate) writer: tokio::sync::Mutex<()>,
     dialler: Arc<Dialler>,
@@ -47,13 +50,15 @@ impl Fleet {
         }
         let (dialler, all) = (Arc::new(Dialler::new(url)?), usize::from(connections));
         // One more is the bus's.
-        let [state, keys, sql] = [STATE_CONNECTIONS, all / 4, all - all / 4 - STATE_CONNECTIONS - 1]
-            .map(|size| Pool::new(dialler.clone(), size));
+        let sizes = [STATE_CONNECTIONS, all / 4, all - all / 4 - STATE_CONNECTIONS - 1];
+        let ([state, keys, sql], halves) =
+            (sizes.map(|size| Pool::new(dialler.clone(), size)), [sizes[1] / 2, sizes[2] / 2]);
         Ok(Self {
             node: random(8)?,
             state,
             keys,
             sql,
+            halves,
             writer: Default::default(),
             dialler,
             bus: Bus::default(),

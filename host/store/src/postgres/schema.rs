@@ -78,7 +78,7 @@ const STEPS: [&str; FORMAT as usize] = [
     );
 
     -- A writer of a folder's entries holds its row here.
-    ALTER TABLE folders ADD entry_bytes bigint NOT NULL DEFAULT 0;
+    ALTER TABLE folders ADD entry_bytes bigint NOT NULL DEFAULT 0, ADD made timestamptz NOT NULL DEFAULT now();
     CREATE TABLE entries (
         folder bigint REFERENCES folders ON DELETE CASCADE,
         key bytea,

@@ -52,13 +52,7 @@ impl FromSql<'_> for Cell {
             Type::BYTEA => Value::Blob(raw.into()),
             // Its first byte is the version of its format.
             Type::JSONB => Value::Text(str::from_utf8(raw.get(1..).unwrap_or_default())?.into()),
-            _ if <&str as FromSql>::accepts(kind)
-                || *kind == Type::JSON
-                || matches!(kind.kind(), Kind::Enum(_)) =>
-            {
-                Value::Text(str::from_utf8(raw)?.into())
-            }
-            _ => return Err(format!("a column of the type {kind} must be cast to text").into()),
+            _ => Value::Text(str::from_utf8(raw)?.into()),
         }))
     }
 
@@ -66,8 +60,12 @@ impl FromSql<'_> for Cell {
         Ok(Self(Value::Null))
     }
 
-    fn accepts(_: &Type) -> bool {
-        true
+    fn accepts(kind: &Type) -> bool {
+        let numbers =
+            [Type::BOOL, Type::INT2, Type::INT4, Type::INT8, Type::FLOAT4, Type::FLOAT8, Type::NUMERIC];
+        numbers.iter().chain(&[Type::VOID, Type::BYTEA, Type::JSON, Type::JSONB]).any(|known| known == kind)
+            || <&str as FromSql>::accepts(kind)
+            || matches!(kind.kind(), Kind::Enum(_))
     }
 }
 

@@ -30,6 +30,7 @@ async fn nodes_see_each_others_writes_and_never_write_on_stale_state() {
     one.save(App::new("acme", "shop"), None).await.unwrap();
     shops[0].set_secret("key".into(), "v".into(), None).await.unwrap();
     assert!(matches!(two.save(App::new("acme", "blog"), None).await, Err(Error::Stale)));
+    assert!(matches!(shops[1].purge().await, Err(Error::Stale)));
     assert_eq!(catch_up(&two).await, [Kind::App, Kind::Secrets]);
     assert_eq!(shops[1].secrets().load()["key"], "v");
     two.save(App::new("acme", "blog"), None).await.unwrap();
@@ -70,11 +71,32 @@ async fn an_app_reaches_no_other_data_and_cannot_lift_its_limits() {
         assert_eq!(call.script(statement).await.unwrap_err().cause, Cause::Crashed, "{statement}");
     }
     assert!(call.script("SELECT repeat('x', 100000000)").await.unwrap_err().detail.contains("limits.memory"));
+    let columns = Vec::from_iter((0..700).map(|number| format!("c{number} serial"))).join(",");
+    let tables = String::from_iter((0..3).map(|number| format!("CREATE TABLE t{number} ({columns});")));
+    assert_eq!(call.script(&format!("BEGIN; {tables}")).await.unwrap_err().cause, Cause::BodyTooLarge);
+    call.script("ROLLBACK").await.unwrap();
+    store.set_data_budget("acme", u64::MAX, 2);
+    assert!(
+        Call::on(&store.data("acme", "third")).script("SELECT 1").await.unwrap_err().detail.contains("purge")
+    );
     assert!(shop.back_up().await.unwrap_err().to_string().contains("pg_dump"));
 
     store.remove_tenant("acme".into()).await.unwrap();
     let left = "SELECT count(*) FROM pg_database, pg_roles WHERE starts_with(datname, 'hostler_') AND starts_with(rolname, 'hostler_')";
     assert_eq!(Call::on(&store.data("rival", "shop")).rows(left).await, "[[Integer(1)]]");
+}
+
+#[tokio::test]
+async fn no_part_of_a_lost_transaction_is_committed() {
+    let place = Place::postgres().await;
+    let mut call = Call::on(&place.shop().await);
+    call.script("CREATE TABLE t (v INTEGER); BEGIN; INSERT INTO t VALUES (1)").await.unwrap();
+    assert!(call.script("SELECT now()").await.unwrap_err().detail.contains("cast it to text"));
+    call.script("COMMIT; BEGIN; INSERT INTO t VALUES (2)").await.unwrap();
+    for statement in ["SELECT repeat('x', 50000000)", "INSERT INTO t VALUES (3)", "COMMIT"] {
+        assert!(call.script(statement).await.is_err(), "{statement}");
+    }
+    assert_eq!(call.rows("SELECT v FROM t").await, "[[Integer(1)]]");
 }
 
 #[tokio::test]

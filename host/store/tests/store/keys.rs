@@ -87,7 +87,7 @@ async fn keys_expire(place: &Place) {
 
 async fn a_full_budget_refuses_only_growth(place: &Place) {
     let store = place.open().await;
-    store.set_data_budget("acme", 1 << 20);
+    store.set_data_budget("acme", 1 << 20, 10);
     let (shop, blog, large) = (store.data("acme", "shop"), store.data("acme", "blog"), vec![7; 600_000]);
     set(&shop, "a", &*large).await.unwrap();
     assert!((600_000..700_000).contains(&store.data_bytes("acme").await.unwrap()));

@@ -38,7 +38,7 @@ async fn a_node_moves_whole_or_not_at_all() {
         .await
         .unwrap();
 
-    let error = source.move_to(&target).await.unwrap_err().to_string();
+    let error = target.move_from(single.folder.path(), [].into()).await.unwrap_err().to_string();
     for part in [
         "rival/odd: the table \"words\"",
         "rival/odd: the trigger \"bell\"",
@@ -49,8 +49,10 @@ async fn a_node_moves_whole_or_not_at_all() {
     assert!(target.tenants(None).await.unwrap().is_empty());
 
     source.remove_tenant("rival".into()).await.unwrap();
-    source.move_to(&target).await.unwrap();
-    assert!(source.move_to(&target).await.unwrap_err().to_string().contains("already"));
+    target.move_from(single.folder.path(), [].into()).await.unwrap();
+    assert!(
+        target.move_from(single.folder.path(), [].into()).await.unwrap_err().to_string().contains("already")
+    );
     assert_eq!(target.apps().await.unwrap(), [app]);
     target.save(App::new("acme", "blog"), None).await.unwrap();
     assert_eq!(target.get(Some("acme".into()), digest).await.unwrap().unwrap(), "file");

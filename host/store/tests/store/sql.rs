@@ -95,7 +95,7 @@ async fn a_query_is_held_to_its_time_and_memory(place: &Place) {
 
 async fn a_full_budget_stops_writes_until_there_is_room(place: &Place) {
     let store = place.open().await;
-    store.set_data_budget("acme", 1 << 20);
+    store.set_data_budget("acme", 1 << 20, 10);
     let (mut call, mut rng) = (Call::on(&store.data("acme", "shop")), fastrand::Rng::with_seed(1));
     let make = "CREATE TABLE IF NOT EXISTS t (v BLOB)";
     call.script(make).await.unwrap();

@@ -11,6 +11,7 @@ both!(
     an_app_reopens_whole_and_only_unlisted_files_are_collected,
     a_tenant_sees_and_pays_for_its_own_files_only,
     tokens_secrets_and_values_are_kept_and_logged,
+    a_file_that_a_removal_has_just_released_is_kept_for_a_deploy,
     what_is_purged_or_removed_is_not_inherited,
 );
 
@@ -77,7 +78,10 @@ async fn tokens_secrets_and_values_are_kept_and_logged(place: &Place) {
     store.set_value("b/1".into(), Some("b".into())).await.unwrap();
     assert!(store.lease("job".into(), Duration::from_secs(60)).await.unwrap());
     let kinds = Vec::from_iter(store.changes().await.unwrap().iter().map(|change| change.kind));
-    assert_eq!(kinds, [Kind::Tenant, Kind::Tenant, Kind::Secrets, Kind::Secrets, Kind::Values]);
+    assert_eq!(
+        kinds,
+        [Kind::Tenant, Kind::Tenant, Kind::Secrets, Kind::Secrets, Kind::Values, Kind::Values, Kind::Values]
+    );
 
     let store = place.open().await;
     let shop = store.data("acme", "shop");
@@ -85,6 +89,21 @@ async fn tokens_secrets_and_values_are_kept_and_logged(place: &Place) {
     assert_eq!(**shop.secrets().load(), [("key".into(), "a\0\\x'é".into())].into());
     assert_eq!(store.values("a/").await.unwrap(), [("a/1".into(), "first".into())].into());
     assert!(store.changes().await.unwrap().is_empty());
+}
+
+async fn a_file_that_a_removal_has_just_released_is_kept_for_a_deploy(place: &Place) {
+    let store = place.open().await;
+    let digest = store.put("acme".into(), "shared".into(), None).await.unwrap();
+    let [old, new] = ["old", "new"].map(|name| {
+        let mut app = App::new("acme", name);
+        app.deploy([("a".into(), digest.clone())].into(), None, Rights::Tenant, 1);
+        app
+    });
+    store.save(old.clone(), None).await.unwrap();
+    store.remove(old).await.unwrap();
+    store.save(new, None).await.unwrap();
+    assert!(store.collect(now() + 1).await.unwrap().is_empty());
+    assert!(store.get(Some("acme".into()), digest).await.unwrap().is_some());
 }
 
 async fn what_is_purged_or_removed_is_not_inherited(place: &Place) {

@@ -92,11 +92,16 @@ impl Arrival {
     /// Makes it all the folder's, in the transaction of `db`.
     pub fn settle(&self, db: &Db, folder: i64) -> Result<()> {
         if let Some(file) = open(&self.folder.join(sqlite::kv::FILE))? {
-            Db::Sqlite(&file).each(
-                "SELECT ?1, key, value, expires FROM entries",
-                values![folder],
-                |row| db.execute("INSERT INTO entries VALUES (?1, ?2, ?3, ?4)", &row.values()).map(drop),
-            )?;
+            let source = |take: &mut dyn FnMut(db::Row) -> Result<()>| {
+                Db::Sqlite(&file).each("SELECT ?1, key, value, expires FROM entries", values![folder], take)
+            };
+            in_batches(source, |places, values| {
+                db.execute(
+                    &format!("INSERT INTO entries VALUES {places}"),
+                    &Vec::from_iter(values.iter().map(db::borrow)),
+                )
+                .map(drop)
+            })?;
         }
         let count = format!(
             "UPDATE folders SET entry_bytes = (SELECT coalesce(sum({}), 0) FROM entries WHERE folder = ?1) WHERE id = ?1",
@@ -167,25 +172,20 @@ impl Copy<'_> {
     fn table(&self, table: &Object) -> Result<()> {
         // As its statement spells it, since quotes decide its case.
         let name = tokens(&table.sql).get(2).map_or("", |token| token.text);
-        let (mut batch, mut bytes) = (Vec::<Vec<Value>>::new(), 0);
-        self.source.each(
-            &format!("SELECT * FROM \"{}\"", table.name.replace('"', "\"\"")),
-            &[],
-            |db::Row(row)| {
-                bytes += row
-                    .iter()
-                    .map(|value| db::borrow(value).as_bytes().map_or(0, <[u8]>::len))
-                    .sum::<usize>();
-                let is_full = bytes > BATCH_BYTES || batch.len() * row.len() > BATCH_VALUES;
-                batch.push(row);
-                if is_full {
-                    bytes = 0;
-                    self.insert(name, std::mem::take(&mut batch))?;
+        let all = format!("SELECT * FROM \"{}\"", table.name.replace('"', "\"\""));
+        in_batches(
+            |take| self.source.each(&all, &[], take),
+            |places, values| {
+                let stored = self.run(&format!("INSERT INTO {name} VALUES {places} RETURNING *"), values)?;
+                let columns = stored.iter().flat_map(|row| row.0.iter().zip(1..));
+                match columns.zip(values).find(|((stored, _), sent)| stored != sent) {
+                    Some(((_, column), _)) => Err(Error::Refused(format!(
+                        "column {column} holds a value that its type would change"
+                    ))),
+                    None => Ok(()),
                 }
-                Ok(())
             },
         )?;
-        self.insert(name, batch)?;
 
         let counted = "SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = $1::text::regclass AND attidentity <> ''";
         for column in self.run(counted, &[Value::Text(name.into())])?.iter().map(|row| row.text(0)) {
@@ -203,19 +203,26 @@ impl Copy<'_> {
         }
         Ok(())
     }
+}
 
-    fn insert(&self, table: &str, rows: Vec<Vec<Value>>) -> Result<()> {
-        let Some(width) = rows.first().map(Vec::len) else { return Ok(()) };
-        let places =
-            |row| Vec::from_iter((1..=width).map(|column| format!("${}", row * width + column))).join(",");
-        let (places, values) = (Vec::from_iter((0..rows.len()).map(places)).join("),("), rows.concat());
-        let stored = self.run(&format!("INSERT INTO {table} VALUES ({places}) RETURNING *"), &values)?;
-        match stored.iter().flat_map(|row| &row.0).zip(&values).position(|(stored, sent)| stored != sent) {
-            Some(at) => Err(Error::Refused(format!(
-                "column {} holds a value that its type would change",
-                at % width + 1
-            ))),
-            None => Ok(()),
+/// Hands the rows of `source` to `insert` many at a time: as what follows `VALUES`, and its parameters.
+fn in_batches(
+    source: impl FnOnce(&mut dyn FnMut(db::Row) -> Result<()>) -> Result<u64>,
+    insert: impl Fn(&str, &[Value]) -> Result<()>,
+) -> Result<()> {
+    let (mut places, mut values, mut bytes) = (Vec::new(), Vec::new(), 0);
+    source(&mut |db::Row(row)| {
+        bytes += row.iter().map(|value| db::borrow(value).as_bytes().map_or(0, <[u8]>::len)).sum::<usize>();
+        places.push(format!(
+            "({})",
+            Vec::from_iter((1..=row.len()).map(|column| format!("${}", values.len() + column))).join(",")
+        ));
+        values.extend(row);
+        if bytes > BATCH_BYTES || values.len() > BATCH_VALUES {
+            bytes = 0;
+            insert(&std::mem::take(&mut places).join(","), &std::mem::take(&mut values))?;
         }
-    }
+        Ok(())
+    })?;
+    if values.is_empty() { Ok(()) } else { insert(&places.join(","), &values) }
 }

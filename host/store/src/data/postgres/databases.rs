@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::postgres::{Login, random};
-use crate::{Fleet, Result};
+use crate::{Error, Fleet, Result};
 
 pub const ADOPT: &str = "UPDATE databases SET folder = $1, begun = NULL, bytes = greatest(pg_database_size(name) - empty_bytes, 0)
                          WHERE name = $2 AND NOT EXISTS (SELECT FROM databases WHERE folder = $1)";
@@ -15,9 +15,18 @@ pub async fn find(fleet: &Fleet, folder: i64) -> Result<Option<Arc<Login>>> {
     found.first().map(|row| Ok(Login { name: row.try_get(0)?, password: row.try_get(1)? }.into())).transpose()
 }
 
-pub async fn find_or_make(fleet: &Fleet, folder: i64) -> Result<Arc<Login>> {
+pub async fn find_or_make(fleet: &Fleet, folder: i64, tenant: &str, most: u64) -> Result<Arc<Login>> {
     if let Some(login) = find(fleet, folder).await? {
         return Ok(login);
+    }
+    let own = fleet
+        .keys
+        .query("SELECT FROM databases JOIN folders ON folder = id WHERE tenant = $1", &[&tenant])
+        .await?;
+    if own.len() as u64 >= most {
+        return Err(Error::Refused(format!(
+            "{most} of the tenant's apps have a database, which is its `apps`; purge a removed one"
+        )));
     }
     let made = make(fleet).await?;
     // If another node has been quicker, all use that one.
@@ -63,6 +72,11 @@ pub async fn release(fleet: &Fleet, login: &Login) {
 }
 
 pub async fn remove_orphans(fleet: &Fleet) -> Result<()> {
+    // From a restore that was cut short.
+    fleet
+        .keys
+        .query("DELETE FROM folders WHERE app IS NULL AND made < now() - interval '1 day'", &[])
+        .await?;
     let orphans =
         "SELECT name FROM databases WHERE folder IS NULL AND (begun < now() - interval '1 day') IS NOT FALSE";
     for row in fleet.keys.query(orphans, &[]).await? {

@@ -9,20 +9,10 @@ use super::tokens::{Token, tokens};
 use crate::{Error, Result};
 
 const OBJECTS: &str = "TABLE INDEX UNIQUE VIEW MATERIALIZED SEQUENCE TYPE DOMAIN";
-/// They would lift the server's limits, write where no budget counts, or run text that has not been read here.
-const REFUSED: [&str; 11] = [
-    "set_config",
-    "pg_settings",
-    "pg_notify",
-    "pg_logical_emit_message",
-    "lo_creat",
-    "lo_create",
-    "lo_from_bytea",
-    "query_to_xml",
-    "query_to_xml_and_xmlschema",
-    "ts_stat",
-    "ts_rewrite",
-];
+/// They would lift the server's limits, use up its locks, write where no budget counts, or run text that
+/// has not been read here.
+const REFUSED: &str = "set_config pg_settings pg_notify pg_logical_emit_message pg_advisory pg_try_advisory lo_creat lo_create lo_from_bytea \
+                       query_to_xml query_to_xml_and_xmlschema ts_stat ts_rewrite";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
@@ -45,6 +35,7 @@ pub enum Effect {
 pub struct Statement {
     pub text: String,
     pub effect: Effect,
+    pub may_add_objects: bool,
 }
 
 /// With `parameters`, there must be one statement, which uses them all.
@@ -54,8 +45,14 @@ pub fn translate(text: &str, parameters: Option<&[Value]>) -> Result<Vec<Stateme
     if parameters.is_some() && pieces.len() != 1 {
         return Err(Error::Refused("a query is one statement; `script` runs several".into()));
     }
-    let translate = |tokens| {
-        Ok(Statement { effect: effect(tokens)?, text: spell(tokens, parameters.unwrap_or_default())? })
+    let translate = |tokens: &[Token]| {
+        let may_add_objects =
+            !tokens[0].is("INSERT MERGE") && tokens.iter().any(|token| token.is("CREATE ALTER INTO"));
+        Ok(Statement {
+            effect: effect(tokens)?,
+            text: spell(tokens, parameters.unwrap_or_default())?,
+            may_add_objects,
+        })
     };
     pieces.into_iter().map(translate).collect()
 }
@@ -70,7 +67,10 @@ fn effect(tokens: &[Token]) -> Result<Effect> {
             && tokens
                 .get(at + 2)
                 .is_some_and(|name| tokens[at + 1].text == "&" && name.text.starts_with('"'));
-        if is_escaped || REFUSED.iter().any(|name| token.text.trim_matches('"').eq_ignore_ascii_case(name)) {
+        let name = token.text.trim_matches('"').to_ascii_lowercase();
+        let is_named =
+            |refused: &str| name == refused || (refused.ends_with("advisory") && name.starts_with(refused));
+        if is_escaped || REFUSED.split(' ').any(is_named) {
             return refused(&tokens[at..=at]);
         }
     }
@@ -78,7 +78,11 @@ fn effect(tokens: &[Token]) -> Result<Effect> {
     let has = |words| tokens.iter().any(|token| token.is(words));
     let is_ending = tokens.iter().skip(1).all(|token| token.is("TRANSACTION WORK"));
     Ok(if is(0, "SELECT VALUES TABLE WITH EXPLAIN (") {
-        if has("INSERT UPDATE DELETE MERGE INTO SHARE nextval setval") { Effect::Write } else { Effect::Read }
+        if has("INSERT UPDATE DELETE MERGE INTO SHARE CREATE REFRESH nextval setval") {
+            Effect::Write
+        } else {
+            Effect::Read
+        }
     } else if is(0, "DELETE TRUNCATE") || (is(0, "DROP") && is(1, OBJECTS)) {
         Effect::Shrink
     } else if is(0, "CREATE") && is(1, OBJECTS) && (is(2, "IF") || is(3, "IF")) {
@@ -136,7 +140,7 @@ fn spell(tokens: &[Token], parameters: &[Value]) -> Result<String> {
             _ if is_type && token.is("INTEGER INT") => "bigint",
             _ if is_type && token.is("REAL") => "double precision",
             _ if is_type && token.is("BLOB") => "bytea",
-            _ if is_option || (columns.is_some() && token.is("AUTOINCREMENT")) => "",
+            _ if is_option || (columns.is_some() && token.is("AUTOINCREMENT")) => " ",
             text => text,
         };
     }
@@ -173,6 +177,19 @@ mod tests {
     }
 
     #[test]
+    fn a_dropped_word_joins_nothing_and_a_hidden_write_is_one() {
+        assert!(
+            !translate("CREATE TABLE z AS SELECT U&AUTOINCREMENT\"a\"()", None).unwrap()[0]
+                .text
+                .contains("&\"")
+        );
+        assert_eq!(
+            translate("EXPLAIN ANALYZE CREATE TABLE t AS SELECT 1", None).unwrap()[0].effect,
+            Effect::Write
+        );
+    }
+
+    #[test]
     fn only_statements_on_data_are_allowed() {
         for text in [
             "ALTER ROLE x PASSWORD 'a'",
@@ -183,6 +200,7 @@ mod tests {
             "COMMIT AND CHAIN",
             "PREPARE TRANSACTION 'a'",
             "LISTEN a",
+            "SELECT PG_TRY_ADVISORY_XACT_LOCK(1)",
             "COPY t TO STDOUT",
             "SELECT pg_catalog.\"set_config\"('a', 'b', false)",
             "SELECT U&\"set\\005fconfig\"('a', 'b', false)",

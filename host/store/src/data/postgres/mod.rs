@@ -70,7 +70,13 @@ impl Folder {
         let make = async move {
             let find = async || {
                 let _turn = folder.vault.sessions.acquire().await;
-                databases::find_or_make(&folder.fleet, folder.id).await
+                databases::find_or_make(
+                    &folder.fleet,
+                    folder.id,
+                    &folder.tenant,
+                    folder.vault.most_apps.load(Relaxed),
+                )
+                .await
             };
             folder.login.get_or_try_init(find).await.cloned()
         };

@@ -9,23 +9,28 @@ use futures_util::future::BoxFuture;
 use hostler_core::data::{Query, Rows, Sql, Value};
 use hostler_core::{Cause, Failure, within};
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{FromSql, Type};
 
 use super::Folder;
 use super::dialect::{Effect, Statement, translate};
 use crate::data::{AppData, Home, MAX_STATEMENT, WAIT, writer_turn};
-use crate::postgres::{Connection, Lease};
+use crate::postgres::{Cell, Connection, Lease};
 use crate::{Error, Result, db, error};
 
 /// Each statement after the lock sees all that the last writer did, on whichever node.
 const WRITE: &str =
     "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SELECT pg_catalog.pg_advisory_xact_lock(0)";
+/// Each takes a lock when it is used, from a table that all databases share. The catalogue's own have lower numbers.
+const TOO_MANY_OBJECTS: &str = "SELECT (SELECT count(*) FROM pg_catalog.pg_class WHERE oid >= 16384) > 2000
+                                OR (SELECT count(*) FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid()) > 2000";
 const RESET: &str = "RESET ALL; SELECT pg_catalog.pg_advisory_unlock_all()";
 
 pub struct Session {
     data: Arc<AppData>,
     /// Between queries, only during a transaction.
     hold: Option<Hold>,
+    /// The guest has begun a transaction and not ended it. Without `hold`, that has been lost.
+    is_open: bool,
 }
 
 /// What a call holds. Dropping it ends its query and rolls back, and only then lets the next one in.
@@ -95,7 +100,7 @@ impl Hold {
 
 impl Session {
     pub fn new(data: Arc<AppData>) -> Self {
-        Self { data, hold: None }
+        Self { data, hold: None, is_open: false }
     }
 
     async fn query(&mut self, query: Query, ran: &mut Duration) -> std::result::Result<Rows, Failure> {
@@ -117,7 +122,8 @@ impl Session {
         query: &Query,
         ran: &mut Duration,
     ) -> std::result::Result<Rows, Failure> {
-        let (effect, is_open) = (statement.effect, self.hold.is_some());
+        let (effect, is_open) = (statement.effect, self.is_open);
+        self.is_open &= !matches!(effect, Effect::Commit | Effect::Rollback);
         let hold = match (self.hold.take(), effect) {
             (Some(hold), Effect::Commit) => return Ok(hold.end("COMMIT").await.map(|()| Rows::default())?),
             (Some(hold), Effect::Rollback) => {
@@ -126,6 +132,11 @@ impl Session {
             (Some(hold), Effect::Begin | Effect::Vacuum) => {
                 self.hold = Some(hold);
                 return Err(Cause::Crashed.because("a transaction is open already"));
+            }
+            (None, Effect::Rollback) if is_open => return Ok(Rows::default()),
+            // The rest of it must not be committed by itself.
+            (None, _) if is_open => {
+                return Err(Cause::Crashed.because("an earlier error has rolled the transaction back"));
             }
             (None, Effect::Commit | Effect::Rollback | Effect::Savepoint) => {
                 return Err(Cause::Crashed.because("no transaction is open"));
@@ -137,7 +148,7 @@ impl Session {
             },
         };
         if effect == Effect::Begin {
-            self.hold = Some(hold);
+            (self.hold, self.is_open) = (Some(hold), true);
             return Ok(Rows::default());
         }
         let is_full = matches!(effect, Effect::Write | Effect::Ensure) && !hold.folder.has_room().await?;
@@ -148,19 +159,26 @@ impl Session {
             connection.script("SAVEPOINT hostler").await?;
         }
         let started = Instant::now();
+        let holds = async |test: &str| {
+            Ok::<bool, Error>(connection.client.query_typed_one(test, &[]).await?.try_get(0)?)
+        };
         let running = async {
             if is_full && effect == Effect::Write {
-                return Ok(None);
+                return Ok(Err(error::full()));
             }
             let rows = execute(connection, statement, query).await?;
-            let wrote = "SELECT pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL";
-            Ok((!is_full || !connection.client.query_typed_one(wrote, &[]).await?.try_get(0)?)
-                .then_some(rows))
+            Ok(if is_full && holds("SELECT pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL").await? {
+                Err(error::full())
+            } else if statement.may_add_objects && holds(TOO_MANY_OBJECTS).await? {
+                Err(Cause::BodyTooLarge.because("a database may have 2,000 tables, indexes and sequences, and a transaction that many locks"))
+            } else {
+                rows
+            })
         };
         let outcome = tokio::time::timeout(query.time.saturating_sub(*ran), running).await;
         *ran += started.elapsed();
         let outcome = match outcome.map_err(|_| error::too_slow())? {
-            Ok(rows) => rows.ok_or_else(error::full),
+            Ok(rows) => rows,
             Err(error @ Error::Postgres(_)) if is_guarded || !is_open => Err(error.into()),
             // The server may still be at work.
             Err(error) => return Err(error.into()),
@@ -183,7 +201,12 @@ impl Session {
     }
 }
 
-async fn execute(connection: &Connection, statement: &Statement, query: &Query) -> Result<Rows> {
+/// After an inner error, the server has nothing more to send.
+async fn execute(
+    connection: &Connection,
+    statement: &Statement,
+    query: &Query,
+) -> Result<std::result::Result<Rows, Failure>> {
     let parameters = query.parameters.as_deref().unwrap_or_default();
     // As the same value would be typed if it were written out.
     let types = Vec::from_iter(parameters.iter().map(|value| match value {
@@ -193,28 +216,31 @@ async fn execute(connection: &Connection, statement: &Statement, query: &Query) 
         Value::Text(_) | Value::Null => Type::TEXT,
         Value::Blob(_) => Type::BYTEA,
     }));
+    connection.allowance.store(query.memory as i64, Relaxed);
+    let prepared = connection.client.prepare_typed(&statement.text, &types).await?;
+    if let Some(column) = prepared.columns().iter().find(|column| !Cell::accepts(column.type_())) {
+        return Ok(Err(Cause::Crashed.because(format!(
+            "the column {:?} is a {}; cast it to text",
+            column.name(),
+            column.type_()
+        ))));
+    }
     let (mut room, mut rows) = (query.memory as i64, Vec::new());
-    connection.allowance.store(room, Relaxed);
-    let read = async {
-        let prepared = connection.client.prepare_typed(&statement.text, &types).await?;
-        let keep = |row: Vec<Value>| {
-            room -= row
-                .iter()
-                .map(|value| 64 + db::borrow(value).as_bytes().map_or(0, <[u8]>::len) as i64)
-                .sum::<i64>()
-                + 32;
-            rows.push(row);
-            if room < 0 { Err(error::too_many_rows()) } else { Ok(()) }
-        };
-        let count = connection.each(&prepared, parameters.iter().map(db::borrow), keep).await?;
-        Ok((prepared.columns().iter().map(|column| column.name().into()).collect(), count))
+    let keep = |row: Vec<Value>| {
+        room -= row
+            .iter()
+            .map(|value| 64 + db::borrow(value).as_bytes().map_or(0, <[u8]>::len) as i64)
+            .sum::<i64>()
+            + 32;
+        rows.push(row);
+        if room < 0 { Err(error::too_many_rows()) } else { Ok(()) }
     };
-    let read: Result<_> = read.await;
-    if connection.allowance.swap(i64::MAX, Relaxed) < 0 {
+    let count = connection.each(&prepared, parameters.iter().map(db::borrow), keep).await;
+    if connection.allowance.load(Relaxed) < 0 {
         return Err(error::too_many_rows());
     }
-    let (columns, count) = read?;
-    Ok(Rows { columns, rows, changed: if statement.effect == Effect::Read { 0 } else { count } })
+    let (columns, count) = (prepared.columns().iter().map(|column| column.name().into()).collect(), count?);
+    Ok(Ok(Rows { columns, rows, changed: if statement.effect == Effect::Read { 0 } else { count } }))
 }
 
 impl Sql for Session {
