@@ -1,150 +1,13 @@
-//! What is compared with what, and the ratios that Hostler has to reach.
+//! The cases that the suites make, and choosing among them by name.
 
 use std::fmt;
 
 use anyhow::{Result, ensure};
 
-use crate::language::Language;
-use crate::servers::Server::{self, Bare, Hostler, Nginx, NodeMcp, NodeWs, Wasmtime};
-use crate::servers::{App, Tuning};
+use crate::servers::Server::{self, Hostler};
+use crate::suites::{SUITES, Suite};
 use crate::trials::Trial;
-use crate::workload::Protocol::{self, H1, H1Tls, H2, H3};
-use crate::workload::Workload::{
-    self, Broadcast, Call, Connect, Echo, Jwt, Kib, Layers, Order, Proxy, Read, SocketEcho, Tiny, Tool,
-    WasiCall,
-};
-
-/// One way to run Hostler and the peers that do the same job, on each protocol with each workload.
-struct Suite {
-    name: &'static str,
-    app: App,
-    /// Each peer, and the least multiple of its requests per CPU second that Hostler has to serve.
-    peers: &'static [(Server, Option<f64>)],
-    protocols: &'static [Protocol],
-    workloads: &'static [Workload],
-}
-
-macro_rules! language {
-    ($language:ident) => {
-        Suite {
-            name: "languages",
-            app: App::New(Language::$language),
-            peers: &[(Wasmtime(Tuning::Hello(Language::$language)), Some(2.0))],
-            protocols: &[H1],
-            workloads: &[Workload::Hello(Language::$language)],
-        }
-    };
-}
-
-const SUITES: &[Suite] = &[
-    Suite {
-        name: "default",
-        app: App::Example,
-        peers: &[(Bare, Some(0.8)), (Wasmtime(Tuning::Fastest), Some(2.0)), (Nginx, None)],
-        protocols: &[H1, H2, H3],
-        workloads: &[Tiny, Kib(1), Kib(10), Kib(100), Echo, Connect],
-    },
-    Suite {
-        name: "fresh",
-        app: App::FreshExample,
-        peers: &[(Wasmtime(Tuning::Fresh), Some(2.0))],
-        protocols: &[H1],
-        workloads: &[Tiny, Echo],
-    },
-    Suite {
-        name: "wasi-0.2",
-        app: App::P2,
-        peers: &[(Wasmtime(Tuning::DefaultP2), Some(1.5))],
-        protocols: &[H1],
-        workloads: &[Tiny, Echo],
-    },
-    Suite {
-        name: "wasi-0.3",
-        app: App::P3,
-        peers: &[(Wasmtime(Tuning::DefaultP3), Some(1.5))],
-        protocols: &[H1],
-        workloads: &[Tiny, Echo],
-    },
-    Suite {
-        name: "sockets",
-        app: App::Sockets,
-        peers: &[(NodeWs, Some(2.0)), (Bare, Some(0.85))],
-        protocols: &[H1],
-        workloads: &[SocketEcho, Broadcast],
-    },
-    Suite {
-        name: "outbound",
-        app: App::Caller,
-        peers: &[(Wasmtime(Tuning::Fastest), Some(2.0))],
-        protocols: &[H1],
-        workloads: &[Call],
-    },
-    Suite {
-        name: "outbound",
-        app: App::P2Caller,
-        peers: &[(Wasmtime(Tuning::Fastest), Some(2.0))],
-        protocols: &[H1],
-        workloads: &[WasiCall],
-    },
-    Suite {
-        name: "outbound",
-        app: App::Proxy,
-        peers: &[(Nginx, Some(0.8))],
-        protocols: &[H1],
-        workloads: &[Proxy],
-    },
-    Suite {
-        name: "kv",
-        app: App::Reader,
-        peers: &[(Hostler(App::Example), Some(0.7))],
-        protocols: &[H1],
-        workloads: &[Read],
-    },
-    Suite { name: "fleet", app: App::FleetExample, peers: &[(Hostler(App::Example), Some(0.91))], protocols: &[H1], workloads: &[Tiny] },
-    Suite {
-        name: "layers",
-        app: App::Layered,
-        peers: &[(Hostler(App::Example), Some(0.8))],
-        protocols: &[H1],
-        workloads: &[Layers],
-    },
-    Suite {
-        name: "layers",
-        app: App::Guarded,
-        peers: &[(Hostler(App::Example), Some(0.8))],
-        protocols: &[H1],
-        workloads: &[Jwt],
-    },
-    Suite {
-        name: "api",
-        app: App::Validated,
-        peers: &[(Hostler(App::Unvalidated), Some(0.8))],
-        protocols: &[H1],
-        workloads: &[Order],
-    },
-    Suite {
-        name: "api",
-        app: App::Mcp,
-        peers: &[(NodeMcp, Some(5.0))],
-        protocols: &[H1],
-        workloads: &[Tool],
-    },
-    Suite {
-        name: "static",
-        app: App::Static,
-        peers: &[(Nginx, Some(1.0))],
-        protocols: &[H1Tls, H2],
-        workloads: &[Kib(1), Kib(1024)],
-    },
-    language!(Rust),
-    language!(Js),
-    language!(Python),
-    language!(Go),
-    language!(C),
-];
-
-/// Where the targets of the `default` suite hold. Its other cases only inform.
-const TARGETED: &[(Protocol, Workload)] = &[(H1, Tiny), (H1, Echo)];
+use crate::workload::{Protocol, Workload};
 
 pub struct Case {
     suite: &'static Suite,
@@ -161,8 +24,7 @@ impl Case {
     }
 
     pub fn target(&self, server: Server) -> Option<f64> {
-        let (_, target) = self.suite.peers.iter().find(|(peer, _)| *peer == server)?;
-        target.filter(|_| self.suite.name != "default" || TARGETED.contains(&(self.protocol, self.workload)))
+        self.suite.peers.iter().find(|(peer, _)| *peer == server)?.1
     }
 
     /// Whether only the lowest of the peers' bars counts. Twice `ws` may be more than the kernel lets any server do.
@@ -240,7 +102,7 @@ mod tests {
 
     #[test]
     fn filters_of_one_kind_widen_and_of_different_kinds_narrow() {
-        assert_eq!(names("h2 tiny echo").unwrap(), ["default h2 tiny", "default h2 echo"]);
+        assert_eq!(names("default h2 tiny echo").unwrap(), ["default h2 tiny", "default h2 echo"]);
     }
 
     #[test]

@@ -12,6 +12,7 @@ mod report;
 mod rig;
 mod servers;
 mod stats;
+mod suites;
 mod trials;
 mod workload;
 

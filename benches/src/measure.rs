@@ -12,9 +12,9 @@ use crate::servers::{Process, Server};
 use crate::trials::{FULL_CROWD, FULL_SIZE};
 use crate::workload::Workload;
 
-/// No HTTP server here compiles at run time, so this only has to fill pools and fault pages in.
+/// For a server that compiles nothing at run time, this only has to fill pools and fault pages in.
 const WARM_UP: Duration = Duration::from_millis(300);
-/// Node optimises its code as it runs, and on the same core.
+/// V8 optimises its code as it runs, and on the same core.
 const NODE_WARM_UP: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
@@ -96,8 +96,14 @@ pub async fn case(case: &Case, rig: &Rig, plan: &Plan) -> Vec<(Server, Outcome)>
 
 async fn prepare(server: Server, case: &Case, rig: &Rig) -> Result<Option<Process>> {
     let Some(process) = server.start(case, rig).await? else { return Ok(None) };
-    let warm_up =
-        if case.workload.is_socket() || case.workload == Workload::Tool { NODE_WARM_UP } else { WARM_UP };
+    let warm_up = if matches!(server, Server::Workerd)
+        || case.workload.is_socket()
+        || case.workload == Workload::Tool
+    {
+        NODE_WARM_UP
+    } else {
+        WARM_UP
+    };
     let generator = Generator::new(load_on(&process, case, warm_up), rig).await?;
     generator.check(rig).await.context("the check of its answers failed")?;
     Ok(Some(process))

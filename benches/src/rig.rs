@@ -16,6 +16,7 @@ pub struct Rig {
     pub load_core: u32,
     pub hostler: PathBuf,
     pub wasmtime: Option<PathBuf>,
+    pub caddy: Option<PathBuf>,
     pub nginx: Option<PathBuf>,
     pub node: Option<PathBuf>,
     /// Every server presents this one, so that all handshakes cost the same signature.
@@ -49,6 +50,7 @@ impl Rig {
             load_core,
             hostler: hostler.unwrap_or(env::current_exe()?.with_file_name("hostler")),
             wasmtime: find("wasmtime"),
+            caddy: find("caddy"),
             nginx: find("nginx"),
             node: find("node"),
             certificate: certificate.der().clone(),

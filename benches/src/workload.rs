@@ -27,6 +27,19 @@ static ORDER: LazyLock<String> = LazyLock::new(|| {
         Vec::from_iter((11..23).map(line)).join(",")
     )
 });
+static BROWSER: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+    let cookies =
+        Vec::from_iter((0..20).map(|number| format!("crumb{number}={}", "a1B2".repeat(49)))).join("; ");
+    let usual = [
+        ("user-agent", "Mozilla/5.0 (X11; Linux x86_64)"),
+        ("accept", "*/*"),
+        ("accept-language", "en-GB,en;q=0.9"),
+        ("cookie", &cookies),
+    ];
+    let others = (usual.len()..40)
+        .map(|number| (format!("x-client-hint-{number}"), format!("value-{number}-of-a-usual-length")));
+    usual.map(|(name, value)| (name.into(), value.into())).into_iter().chain(others).collect()
+});
 const CALL: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"add","arguments":{"a":2,"b":3},"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}"#;
 const TOOL_FIELDS: [(&str, &str); 5] = [
     ("content-type", JSON),
@@ -86,6 +99,12 @@ pub enum Workload {
     Echo,
     /// The tiny request, on a new connection each time.
     Connect,
+    /// The tiny request, on this many connections.
+    Crowd(usize),
+    /// The tiny request with 40 fields, among them 4 KiB of cookies.
+    Browser,
+    /// A request with three fields, for this many KiB.
+    Fields(usize),
     /// The tiny answer, which an SDK guest gets from an upstream.
     Call,
     /// The same, from a `wasi:http` guest.
@@ -116,7 +135,10 @@ impl Workload {
     pub fn name(self) -> String {
         match self {
             Self::Tiny => "tiny".into(),
-            Self::Kib(kib) => format!("{kib}k"),
+            Self::Kib(kib @ 2048..) => format!("{}m", kib / 1024),
+            Self::Kib(kib) | Self::Fields(kib) => format!("{kib}k"),
+            Self::Crowd(connections) => format!("c{connections}"),
+            Self::Browser => "browser".into(),
             Self::Echo | Self::SocketEcho => "echo".into(),
             Self::Broadcast => "broadcast".into(),
             Self::Connect => "connect".into(),
@@ -143,9 +165,10 @@ impl Workload {
 
     pub fn path(self) -> String {
         match self {
+            Self::Crowd(_) | Self::Browser => "/".into(),
             Self::Tiny | Self::Connect | Self::Proxy | Self::Read | Self::Layers | Self::Jwt => "/".into(),
             Self::Call | Self::WasiCall => "/call".into(),
-            Self::Kib(_) => format!("/bytes/{}", self.response_length()),
+            Self::Kib(_) | Self::Fields(_) => format!("/bytes/{}", self.response_length()),
             Self::Echo | Self::SocketEcho | Self::Order => "/echo".into(),
             Self::Tool => "/mcp".into(),
             Self::Hello(_) => "/hello".into(),
@@ -167,6 +190,8 @@ impl Workload {
     /// The request's fields, beside `Host` and the length.
     pub fn headers(self, rig: &Rig) -> Vec<(&'static str, String)> {
         match self {
+            Self::Fields(_) => BROWSER[..3].iter().map(|(name, value)| (&**name, value.clone())).collect(),
+            Self::Browser => BROWSER.iter().map(|(name, value)| (&**name, value.clone())).collect(),
             Self::Layers => vec![("origin", ORIGIN.into())],
             Self::Jwt => vec![("authorization", format!("Bearer {}", rig.issuer.token))],
             Self::Tool => TOOL_FIELDS.map(|(name, value)| (name, value.into())).into(),
@@ -177,7 +202,12 @@ impl Workload {
     /// The text that has to come back.
     fn answer(self) -> Option<&'static str> {
         match self {
-            Self::Kib(_) | Self::Health | Self::Tool | Self::SocketEcho | Self::Broadcast => None,
+            Self::Kib(_)
+            | Self::Fields(_)
+            | Self::Health
+            | Self::Tool
+            | Self::SocketEcho
+            | Self::Broadcast => None,
             Self::Echo | Self::Order => self.upload(),
             Self::Hello(_) => Some(HELLO),
             _ => Some(TINY),
@@ -185,7 +215,11 @@ impl Workload {
     }
 
     pub fn response_length(self) -> usize {
-        if let Self::Kib(kib) = self { kib * 1024 } else { self.answer().map_or(0, str::len) }
+        if let Self::Kib(kib) | Self::Fields(kib) = self {
+            kib * 1024
+        } else {
+            self.answer().map_or(0, str::len)
+        }
     }
 
     pub fn verify(self, response: &Response<Bytes>) -> Result<()> {

@@ -6,7 +6,7 @@ mod tcp;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -18,7 +18,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::workload::{JSON, Protocol, TINY};
 
-static FILLER: [u8; 1 << 20] = [b'x'; 1 << 20];
+static FILLER: LazyLock<Vec<u8>> = LazyLock::new(|| vec![b'x'; 100 << 20]);
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -48,6 +48,8 @@ impl Load {
     fn connections(&self) -> usize {
         match (self.protocol, self.workload) {
             (_, Workload::Connect) => 100,
+            (_, Workload::Crowd(connections)) => connections,
+            (_, Workload::Kib(2048..)) => 1,
             (_, Workload::Broadcast) => 1000,
             (Protocol::H1 | Protocol::H1Tls, _) => 64,
             (Protocol::H2 | Protocol::H3, _) => 4,
@@ -56,7 +58,13 @@ impl Load {
 
     /// Requests in flight on each connection.
     fn streams(&self) -> usize {
-        if self.protocol.is_h1() || self.workload == Workload::Connect { 1 } else { 32 }
+        if self.protocol.is_h1()
+            || matches!(self.workload, Workload::Connect | Workload::Crowd(_) | Workload::Kib(2048..))
+        {
+            1
+        } else {
+            32
+        }
     }
 
     /// Outside tools do not look at bodies, but their count of bytes shows when bodies go missing.

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use super::process::STATE;
 use super::{
     ANY_PORT, CALL_GUEST, EXAMPLE_GUEST, KV_GUEST, Launch, MCP_GUEST, P2_GUEST, P3_GUEST, Process,
-    SOCKETS_GUEST, in_repository, read_guest,
+    SIGN_GUEST, SOCKETS_GUEST, in_repository, read_guest, write_public,
 };
+use crate::cpu;
 use crate::language::Language;
 use crate::rig::Rig;
 use crate::workload::ORIGIN;
@@ -50,6 +51,15 @@ pub enum App {
     P2,
     /// The `wasi:http` 0.3 guest as a bare file.
     P3,
+    /// The two, with the `reuse` that is fastest for each.
+    TunedP2,
+    TunedP3,
+    /// The example's component behind this many wasm middleware.
+    Signed(usize),
+    /// The example's component on 1,000 routes.
+    Routed,
+    /// The example on two workers, which may use both cores.
+    TwoWorkers,
     /// The WebSocket guest as a bare file.
     Sockets,
     /// The SDK guest that calls the upstream.
@@ -82,12 +92,15 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
     launch.command.arg("serve");
     if app == App::FleetExample {
         let database = super::start_postgres(rig).await?;
-        launch.command.args(["--database", &format!("postgres://hostler:hostler@{}/hostler", database.address)]);
+        launch
+            .command
+            .args(["--database", &format!("postgres://hostler:hostler@{}/hostler", database.address)]);
         launch.upstream = Some(database.into());
     }
     let folder = launch.folder.path();
     let settings = match app {
         App::LargeBodyExample => Some("limits.body = \"2GiB\"\n"),
+        App::TwoWorkers => Some("workers = 2\n"),
         App::NothingUnlimited => Some(UNLIMITED),
         _ => None,
     };
@@ -96,16 +109,41 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
         fs::write(&config, settings)?;
         launch.command.arg("--config").arg(config);
     }
+    let is_wide = app == App::TwoWorkers;
     let upstream = launch.upstream_address().context("this app needs an upstream");
     let caller = |guest, upstream| {
         let settings = format!("outbound = ['http://{upstream}']\nenv.UPSTREAM = '{upstream}'");
         guest_app(folder, guest, &settings, EVERY_PATH)
     };
     let app = match app {
-        App::Example | App::LargeBodyExample | App::FleetExample => Some(in_repository("examples/bench")),
+        App::Example | App::LargeBodyExample | App::FleetExample | App::TwoWorkers => {
+            Some(in_repository("examples/bench"))
+        }
         App::FreshExample => Some(guest_app(folder, EXAMPLE_GUEST, "reuse = 'fresh'", EVERY_PATH)?),
         App::P2 => Some(in_repository(P2_GUEST)),
         App::P3 => Some(in_repository(P3_GUEST)),
+        App::TunedP2 => Some(guest_app(folder, P2_GUEST, "reuse = 'serial'", EVERY_PATH)?),
+        App::TunedP3 => Some(guest_app(folder, P3_GUEST, "reuse = 'concurrent'", EVERY_PATH)?),
+        App::Signed(count) => {
+            let layers = vec!["{ component = 'sign' }"; count].join(", ");
+            let app = guest_app(
+                folder,
+                EXAMPLE_GUEST,
+                "[components.sign]\nwasm = 'sign.wasm'",
+                &format!("{EVERY_PATH}\nlayers = [{layers}]"),
+            )?;
+            fs::write(app.join("sign.wasm"), read_guest(SIGN_GUEST)?)?;
+            Some(app)
+        }
+        App::Routed => {
+            let other = |number| format!("path = '/shelf{number}/{{item}}'\nhandler = 'bench'\n[[routes]]\n");
+            Some(guest_app(
+                folder,
+                EXAMPLE_GUEST,
+                "",
+                &(String::from_iter((1..1000).map(other)) + "path = '/bytes/{count}'"),
+            )?)
+        }
         App::Sockets => Some(in_repository(SOCKETS_GUEST)),
         App::Caller => Some(caller(CALL_GUEST, upstream?)?),
         App::P2Caller => Some(caller(P2_GUEST, upstream?)?),
@@ -135,11 +173,8 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
         )?),
         App::New(language) => Some(language.app(rig).await?),
         App::Static => {
-            let app = write_app(folder, "", "path = '/bytes/{*file}'\nstatic = 'public'")?;
-            fs::create_dir(app.join("public"))?;
-            for length in [1024, 1 << 20] {
-                fs::write(app.join(format!("public/{length}")), vec![b'x'; length])?;
-            }
+            let app = write_app(folder, "", "path = '/{*file}'\nstatic = 'public'")?;
+            [1024, 1 << 20].into_iter().try_for_each(|length| write_public(&app, length))?;
             Some(app)
         }
         App::Nothing | App::NothingUnlimited => None,
@@ -147,7 +182,11 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
     launch.command.args(app).args(["--http", ANY_PORT, "--https", ANY_PORT]);
     launch.command.arg("--state").arg(folder.join(STATE));
     launch.command.arg("--cert").arg(&rig.cert_file).arg("--key").arg(&rig.key_file);
-    launch.until_announced().await
+    let process = launch.until_announced().await?;
+    if is_wide {
+        cpu::pin(process.pid(), &[rig.load_core, rig.server_core])?;
+    }
+    Ok(process)
 }
 
 /// Metrics are always on. The rate limit keeps count and is never reached.

@@ -1,11 +1,13 @@
 //! The servers under test, and how each is started.
 
+mod caddy;
 mod hostler;
 mod nginx;
 mod node;
 mod process;
 mod status;
 mod wasmtime;
+mod workerd;
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -29,6 +31,7 @@ const KV_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_kv.wasm";
 const MCP_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_mcp.wasm";
 pub const P2_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p2.wasm";
 const P3_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_p3.wasm";
+const SIGN_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_sign.wasm";
 const SOCKETS_GUEST: &str = "target/guests/wasm32-wasip2/release/bench_sockets.wasm";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +40,8 @@ pub enum Server {
     /// This binary's `bare` subcommand.
     Bare,
     Wasmtime(Tuning),
+    Workerd,
+    Caddy,
     Nginx,
     NodeWs,
     NodeMcp,
@@ -51,6 +56,8 @@ impl Server {
             Self::Bare if case.protocol == Protocol::H3 => "bare quinn + h3",
             Self::Bare => "bare hyper",
             Self::Wasmtime(tuning) => tuning.name(),
+            Self::Workerd => "workerd",
+            Self::Caddy => "Caddy",
             Self::Nginx => "nginx",
             Self::NodeWs => "Node ws",
             Self::NodeMcp => "TypeScript SDK",
@@ -60,7 +67,8 @@ impl Server {
     pub fn serves(self, protocol: Protocol, workload: Workload) -> bool {
         match self {
             Self::Hostler(_) | Self::Bare => true,
-            Self::Wasmtime(_) | Self::NodeWs | Self::NodeMcp => protocol == Protocol::H1,
+            Self::Wasmtime(_) | Self::Workerd | Self::NodeWs | Self::NodeMcp => protocol == Protocol::H1,
+            Self::Caddy => protocol == Protocol::H3 && workload != Workload::Echo,
             // Stock nginx cannot echo, and many builds lack H3.
             Self::Nginx => protocol != Protocol::H3 && workload != Workload::Echo,
         }
@@ -78,9 +86,15 @@ impl Server {
         };
         let process = match (self, &rig.wasmtime, &rig.nginx) {
             (Self::Hostler(app), ..) => hostler::start(launch(&rig.hostler).await?, app, rig).await,
-            (Self::Bare, ..) => start_bare(launch(&std::env::current_exe()?).await?, case, rig).await,
+            (Self::Bare, ..) => start_bare(case.protocol, case.workload, rig).await,
             (Self::Wasmtime(tuning), Some(program), _) => {
                 wasmtime::start(launch(program).await?, tuning, rig).await
+            }
+            (Self::Workerd, ..) if let Some(program) = workerd::program() => {
+                workerd::start(launch(&program).await?).await
+            }
+            (Self::Caddy, ..) if let Some(program) = &rig.caddy => {
+                caddy::start(launch(program).await?, case, rig).await
             }
             (Self::Nginx, _, Some(program)) => nginx::start(launch(program).await?, case, rig).await,
             (Self::NodeWs | Self::NodeMcp, ..)
@@ -90,7 +104,7 @@ impl Server {
                 node::start(launch(program).await?, if self == Self::NodeWs { "ws.cjs" } else { "mcp.cjs" })
                     .await
             }
-            (Self::Wasmtime(_), None, _) | (Self::Nginx, _, None) | (Self::NodeWs | Self::NodeMcp, ..) => {
+            _ => {
                 return Ok(None);
             }
         };
@@ -110,11 +124,9 @@ pub async fn start_dev(app: &Path, rig: &Rig) -> Result<Process> {
     launch.until_announced().await
 }
 
-async fn start_bare(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Process> {
-    launch
-        .command
-        .args(["bare", case.protocol.name()])
-        .args(case.workload.is_socket().then_some("--sockets"));
+pub async fn start_bare(protocol: Protocol, workload: Workload, rig: &Rig) -> Result<Process> {
+    let mut launch = Launch::new(&std::env::current_exe()?, protocol, rig)?;
+    launch.command.args(["bare", protocol.name()]).args(workload.is_socket().then_some("--sockets"));
     launch.command.arg("--cert").arg(&rig.cert_file).arg("--key").arg(&rig.key_file);
     launch.until_announced().await
 }
@@ -130,7 +142,8 @@ async fn start_upstream(rig: &Rig) -> Result<Process> {
 /// On the load's core, with every statement in its log.
 async fn start_postgres(rig: &Rig) -> Result<Process> {
     let script = in_repository("host/store/postgres.sh");
-    let (mut launch, port) = (Launch::on_cores(&rig.load_core.to_string(), &script, Protocol::H1, rig)?, free_address()?.port());
+    let (mut launch, port) =
+        (Launch::on_cores(&rig.load_core.to_string(), &script, Protocol::H1, rig)?, free_address()?.port());
     launch.command.arg(launch.folder.path()).args([&port.to_string(), "--log_statement=all"]);
     launch.until_logged("ready to accept connections", port).await
 }
@@ -138,6 +151,12 @@ async fn start_postgres(rig: &Rig) -> Result<Process> {
 /// For a server that refuses port 0. It was free a moment ago.
 fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind(ANY_PORT)?.local_addr()?)
+}
+
+/// The file that `/bytes/LENGTH` asks for, below `public`.
+fn write_public(folder: &Path, length: usize) -> Result<()> {
+    std::fs::create_dir_all(folder.join("public/bytes"))?;
+    Ok(std::fs::write(folder.join(format!("public/bytes/{length}")), vec![b'x'; length])?)
 }
 
 pub fn read_guest(path: &str) -> Result<Vec<u8>> {

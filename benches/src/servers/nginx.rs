@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 
-use super::{Launch, Process, free_address};
+use super::{Launch, Process, free_address, write_public};
 use crate::cases::Case;
 use crate::rig::Rig;
 use crate::workload::Protocol;
@@ -26,9 +26,7 @@ pub async fn start(mut launch: Launch, case: &Case, rig: &Rig) -> Result<Process
     fs::copy(&rig.cert_file, folder.join("cert.pem"))?;
     fs::copy(&rig.key_file, folder.join("key.pem"))?;
 
-    let length = case.workload.response_length();
-    fs::create_dir_all(folder.join("public/bytes"))?;
-    fs::write(folder.join(format!("public/bytes/{length}")), vec![b'x'; length])?;
+    write_public(folder, case.workload.response_length())?;
 
     // The variable that tells the runner where nginx is would tell nginx which sockets it inherits.
     launch.command.env_remove("NGINX");

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Launch, Process, in_repository};
 
-const MODULES: &str = "target/node/node_modules";
+pub const MODULES: &str = "target/node/node_modules";
 
 pub fn is_installed() -> bool {
     in_repository(MODULES).is_dir()

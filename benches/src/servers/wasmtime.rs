@@ -16,6 +16,8 @@ pub enum Tuning {
     Fastest,
     /// Its fastest configuration with a new instance for each request.
     Fresh,
+    /// The 0.3 guest on instances that are never replaced.
+    TunedP3,
     DefaultP2,
     DefaultP3,
     /// At its defaults, with that language's hello.
@@ -28,6 +30,7 @@ impl Tuning {
             Self::Fastest => "wasmtime serve, 0.2 reused",
             Self::Fresh => "wasmtime serve, 0.2 fresh, tuned",
             Self::DefaultP2 | Self::Hello(_) => "wasmtime serve, 0.2 default",
+            Self::TunedP3 => "wasmtime serve, 0.3 reused",
             Self::DefaultP3 => "wasmtime serve, 0.3 default",
         }
     }
@@ -37,6 +40,7 @@ pub async fn start(mut launch: Launch, tuning: Tuning, rig: &Rig) -> Result<Proc
     let (guest, flags): (_, &[_]) = match tuning {
         Tuning::Fastest => (in_repository(P2_GUEST), &["--max-instance-reuse-count", "1000000"]),
         Tuning::Fresh => (in_repository(P2_GUEST), &["-O", KEEP_RESIDENT]),
+        Tuning::TunedP3 => (in_repository(P3_GUEST), &["--max-instance-reuse-count", "1000000"]),
         Tuning::DefaultP2 => (in_repository(P2_GUEST), &[]),
         Tuning::DefaultP3 => (in_repository(P3_GUEST), &[]),
         Tuning::Hello(language) => (language.peer(rig).await?, &[]),

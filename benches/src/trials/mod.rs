@@ -6,6 +6,7 @@ mod fleet;
 mod idle;
 mod latency;
 mod memory;
+mod middleware;
 mod operator;
 mod pair;
 mod rollback;
@@ -31,6 +32,8 @@ use crate::workload::Protocol::{self, H1, H2, H3};
 #[derive(Clone, Copy)]
 pub enum Trial {
     Memory(Protocol),
+    /// With a response of this many KiB.
+    Middleware(usize),
     SocketsIdle,
     DeployLatency,
     DeployRollback,
@@ -87,10 +90,12 @@ pub struct Finding {
 
 impl Trial {
     /// The `apps` cases come last, because their server stays. The first of them sees it as it was deployed.
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 20] = [
         Self::Memory(H1),
         Self::Memory(H2),
         Self::Memory(H3),
+        Self::Middleware(0),
+        Self::Middleware(100),
         Self::SocketsIdle,
         Self::DeployLatency,
         Self::DeployRollback,
@@ -112,6 +117,7 @@ impl Trial {
     pub fn words(self) -> [&'static str; 3] {
         match self {
             Self::Memory(protocol) => ["memory", protocol.name(), ""],
+            Self::Middleware(kib) => ["middleware", "", if kib == 0 { "0k" } else { "100k" }],
             Self::SocketsIdle => ["sockets", "", "idle"],
             Self::DeployLatency => ["deploy", "", "latency"],
             Self::DeployRollback => ["deploy", "", "rollback"],
@@ -129,6 +135,7 @@ impl Trial {
     pub fn target(self) -> Target {
         let (figure, bound, unit) = match self {
             Self::Memory(_) => ("growth of peak RSS", Under(32.0), " MiB"),
+            Self::Middleware(_) => ("added CPU ÷ a small request on bare hyper", Under(33.4), "%"),
             Self::SocketsIdle => ("growth of RSS per socket", Under(20.0), " KiB"),
             Self::DeployLatency => ("p99 with deploys ÷ without", Under(2.0), "×"),
             Self::DeployRollback => ("rollback ÷ first deploy", Under(10.0), "%"),
@@ -149,6 +156,7 @@ impl Trial {
     pub async fn run(self, rig: &Rig, plan: &Plan, fleet: &mut SharedFleet) -> Result<Finding> {
         match self {
             Self::Memory(protocol) => memory::run(protocol, rig, plan).await,
+            Self::Middleware(kib) => middleware::run(kib, rig, plan).await,
             Self::SocketsIdle => idle::run(rig, plan).await,
             Self::DeployLatency => latency::run(rig, plan).await,
             Self::DeployRollback => rollback::run(rig, plan).await,

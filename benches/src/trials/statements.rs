@@ -24,7 +24,12 @@ pub async fn run(rig: &Rig, plan: &Plan) -> Result<Finding> {
     // The work that follows a start.
     tokio::time::sleep(WINDOW).await;
     for _ in 0..plan.rounds {
-        let load = Load { address: node.address, protocol: Protocol::H1, workload: Workload::Tiny, duration: WINDOW };
+        let load = Load {
+            address: node.address,
+            protocol: Protocol::H1,
+            workload: Workload::Tiny,
+            duration: WINDOW,
+        };
         let first = statements(&node)?;
         tallies.push(measure::run(&mut node, load, &[], rig).await?.tally);
         let second = statements(&node)?;
@@ -34,6 +39,14 @@ pub async fn run(rig: &Rig, plan: &Plan) -> Result<Finding> {
         rounds.push(((second - first) as f64, resting as f64));
     }
     let (loaded, resting) = (over(&rounds, |round| round.0).median, over(&rounds, |round| round.1).median);
-    let details = format!("{loaded} during {} requests, against {resting}", over(&tallies, |tally| tally.requests as f64).median);
-    Ok(Finding { figure: over(&rounds, |(loaded, resting)| loaded / resting), conclusive: true, details, tallies })
+    let details = format!(
+        "{loaded} during {} requests, against {resting}",
+        over(&tallies, |tally| tally.requests as f64).median
+    );
+    Ok(Finding {
+        figure: over(&rounds, |(loaded, resting)| loaded / resting),
+        conclusive: true,
+        details,
+        tallies,
+    })
 }
