@@ -50,7 +50,7 @@ pub const SUITES: &[Suite] = suites! {
     "wasi-0.2": App::P2, [H1], [Tiny, Echo], [(Wasmtime(Tuning::DefaultP2), Some(2.0))];
     "wasi-0.3": App::P3, [H1], [Tiny, Echo], [(Wasmtime(Tuning::DefaultP3), Some(2.0))];
     "tuned-0.2": App::TunedP2, [H1], [Tiny, Echo], [(FASTEST, Some(1.0))];
-    "tuned-0.3": App::TunedP3, [H1], [Tiny, Echo], [(Wasmtime(Tuning::TunedP3), Some(1.0))];
+    "tuned-0.3": App::P3, [H1], [Tiny, Echo], [(Wasmtime(Tuning::TunedP3), Some(1.0))];
     "sockets": App::Sockets, [H1], [SocketEcho, Broadcast], [(NodeWs, Some(2.0)), (Bare, Some(0.85))];
     "outbound": App::Caller, [H1], [Call], [(FASTEST, Some(2.0))];
     "outbound": App::P2Caller, [H1], [WasiCall], [(FASTEST, Some(2.0))];

@@ -51,9 +51,8 @@ pub enum App {
     P2,
     /// The `wasi:http` 0.3 guest as a bare file.
     P3,
-    /// The two, with the `reuse` that is fastest for each.
+    /// The 0.2 guest on reused instances. For the 0.3 guest, the default is the fastest.
     TunedP2,
-    TunedP3,
     /// The example's component behind this many wasm middleware.
     Signed(usize),
     /// The example's component on 1,000 routes.
@@ -123,7 +122,7 @@ pub async fn start(mut launch: Launch, app: App, rig: &Rig) -> Result<Process> {
         App::P2 => Some(in_repository(P2_GUEST)),
         App::P3 => Some(in_repository(P3_GUEST)),
         App::TunedP2 => Some(guest_app(folder, P2_GUEST, "reuse = 'serial'", EVERY_PATH)?),
-        App::TunedP3 => Some(guest_app(folder, P3_GUEST, "reuse = 'concurrent'", EVERY_PATH)?),
+
         App::Signed(count) => {
             let layers = vec!["{ component = 'sign' }"; count].join(", ");
             let app = guest_app(

@@ -50,6 +50,7 @@ pub mod metrics;
 pub mod multipart;
 mod next;
 pub mod outbound;
+mod recent;
 #[cfg(all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics")))]
 mod recycle;
 pub mod reply;

@@ -2,11 +2,11 @@
 
 use bytes::{Buf, Bytes};
 use http::uri::{Authority, Parts, PathAndQuery, Scheme};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 
 use crate::bindings::hostler::http::{streaming, types};
 use crate::body::{Kind, Write};
-use crate::{Body, Error, Request, Response, Writer, error};
+use crate::{Body, Error, Request, Response, Writer, error, recent};
 
 /// A body from another library that is known to be this small is returned whole.
 const SMALL: u64 = 64 * 1024;
@@ -19,11 +19,22 @@ fn invalid(error: impl ToString) -> Error {
     Error::Invalid(error.to_string())
 }
 
+fn count(mut block: &[u8]) -> usize {
+    let mut count = 0;
+    while !block.is_empty() {
+        let length = block.get_u32_le() + block.get_u32_le();
+        (block, count) = (&block[length as usize..], count + 1);
+    }
+    count
+}
+
 pub fn headers(block: types::Headers) -> Result<HeaderMap, Error> {
-    let (mut block, mut headers) = (Bytes::from(block), HeaderMap::new());
+    // With room for one that a middleware adds.
+    let mut headers = HeaderMap::with_capacity(count(&block) + usize::from(!block.is_empty()));
+    let mut block = Bytes::from(block);
     while !block.is_empty() {
         let (name_length, value_length) = (block.get_u32_le() as usize, block.get_u32_le() as usize);
-        let name = name(&block[..name_length])?;
+        let name = recent::name(&block[..name_length]).map_err(invalid)?;
         block.advance(name_length);
         #[expect(
             unsafe_code,
@@ -34,24 +45,6 @@ pub fn headers(block: types::Headers) -> Result<HeaderMap, Error> {
         headers.append(name, value);
     }
     Ok(headers)
-}
-
-/// The general parser loops over every byte, and in a guest each turn of a loop also checks the epoch.
-fn name(text: &[u8]) -> Result<HeaderName, Error> {
-    Ok(match text {
-        b"accept" => header::ACCEPT,
-        b"accept-encoding" => header::ACCEPT_ENCODING,
-        b"accept-language" => header::ACCEPT_LANGUAGE,
-        b"authorization" => header::AUTHORIZATION,
-        b"cache-control" => header::CACHE_CONTROL,
-        b"content-length" => header::CONTENT_LENGTH,
-        b"content-type" => header::CONTENT_TYPE,
-        b"cookie" => header::COOKIE,
-        b"origin" => header::ORIGIN,
-        b"referer" => header::REFERER,
-        b"user-agent" => header::USER_AGENT,
-        _ => HeaderName::from_bytes(text).map_err(invalid)?,
-    })
 }
 
 pub fn fields(headers: &HeaderMap) -> types::Headers {
@@ -90,7 +83,7 @@ fn whole(mut body: Body) -> Result<types::Body, Error> {
 pub fn request(wire: types::Request) -> Result<Request, Error> {
     let mut uri = Parts::default();
     uri.scheme = Some(if wire.scheme == types::Scheme::Https { Scheme::HTTPS } else { Scheme::HTTP });
-    uri.authority = Some(Authority::from_maybe_shared(Bytes::from(wire.authority)).map_err(invalid)?);
+    uri.authority = Some(recent::authority(wire.authority).map_err(invalid)?);
     uri.path_and_query = Some(PathAndQuery::from_maybe_shared(Bytes::from(wire.target)).map_err(invalid)?);
     let mut request = Request::new(body(wire.body));
     *request.method_mut() = match wire.method {

@@ -11,6 +11,7 @@ pub const RESERVED_PREFIX: &str = "hostler-";
 pub const OVERHEAD: usize = 32;
 
 /// Fields that describe one connection (RFC 9110 §7.6.1). HTTP/2 and HTTP/3 forbid them.
+#[inline]
 pub fn is_connection_specific(name: &HeaderName) -> bool {
     matches!(
         name.as_str(),
@@ -19,6 +20,7 @@ pub fn is_connection_specific(name: &HeaderName) -> bool {
 }
 
 /// `host` is among these because the authority travels in the URI, where there can be only one.
+#[inline]
 pub fn is_private(name: &HeaderName) -> bool {
     is_connection_specific(name)
         || matches!(name.as_str(), "host" | "te" | "http2-settings")

@@ -94,10 +94,13 @@ impl Vitals {
     }
 
     fn read_own(&self, snapshot: &mut Snapshot) {
+        let tasks = tokio::runtime::Handle::try_current()
+            .map_or(0, |runtime| runtime.metrics().num_alive_tasks() as u32);
         for (name, help, level) in [
             ("hostler_pool_slots", "Slots for instances", self.sandbox.slots()),
             ("hostler_pool_slots_busy", "Slots that requests hold", self.sandbox.busy_slots()),
             ("hostler_pool_slots_live", "Slots that instances take, busy or idle", self.sandbox.live_slots()),
+            ("hostler_tasks", "Connections, streams and chores that are under way", tasks),
         ] {
             snapshot.add(name, help, Labels::default(), Value::Gauge(level.into()));
         }

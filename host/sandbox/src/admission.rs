@@ -31,7 +31,7 @@ pub struct Seat<'a> {
     quota: &'a Budget,
     weight: u64,
     spare: Option<Spare>,
-    is_outermost: bool,
+    pub is_outermost: bool,
 }
 
 pub async fn admit<'a>(site: &'a Site, extensions: &mut Extensions) -> Result<Seat<'a>, Failure> {

@@ -81,7 +81,7 @@ impl Scheduler {
 
 pub struct Gate {
     scheduler: Arc<Scheduler>,
-    workers: usize,
+    pub workers: usize,
     clock: Arc<AtomicU64>,
     share: AtomicU8,
     /// Held while in the scheduler's line; one for each worker.
@@ -127,20 +127,23 @@ impl Gate {
         self.clock.load(Relaxed) > self.scheduler.now.load(Relaxed) + LEAD
     }
 
-    /// At the start of a call.
+    /// Just after the gate has opened, new calls pass those that are still leaving its queue. If they joined it, the queue
+    /// would never empty under steady load. The second half of each opening is for the queue.
+    pub fn is_open(&self) -> bool {
+        let lead = self.clock.load(Relaxed).saturating_sub(self.scheduler.now.load(Relaxed));
+        (lead <= LEAD / 2 && self.interrupted.load(Relaxed) == 0)
+            || (lead <= LEAD && self.turns.available_permits() > 0)
+    }
+
+    /// At the start of a call that has not found it open.
     pub async fn enter(&self, options: &PoolOptions) -> Result<(), Failure> {
-        if !self.is_ahead() && self.turns.available_permits() > 0 {
-            return Ok(());
-        }
         let pass = async {
             let _turn = self.turns.acquire().await;
             if self.is_ahead() {
                 self.wait().await;
             }
         };
-        if self.interrupted.load(Relaxed) < options.queue
-            && Box::pin(within(options.wait, pass)).await.is_some()
-        {
+        if self.interrupted.load(Relaxed) < options.queue && within(options.wait, pass).await.is_some() {
             return Ok(());
         }
         Err(Cause::Overloaded

@@ -9,10 +9,11 @@ use hostler_core::mcp::Announce;
 use hostler_core::metrics::Meter;
 use hostler_core::realtime::{Listener, Venue};
 use hostler_core::{Cause, Exchange, Failure, Handler, Response, Usage, within};
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 
+use crate::code::Linked;
+use crate::idle::Idle;
 use crate::meter::metered;
-use crate::pool::Idle;
 use crate::{Code, GuestOptions, Limits, LoadError, Reuse, Role, Sandbox, Tenant, admission, call, wasi};
 
 pub type Settings = Arc<BTreeMap<String, String>>;
@@ -52,7 +53,9 @@ pub struct Guest {
     pub(crate) reuse: Reuse,
     pub(crate) outbound: Option<Handler>,
     pub(crate) app: Arc<App>,
-    pub(crate) idle: Mutex<Idle>,
+    pub(crate) idle: Idle,
+    /// While it has instances or has run lately.
+    pub(crate) linked: RwLock<Option<Arc<Linked>>>,
     pub(crate) lobby: wasi::concurrent::Lobby,
 }
 
@@ -95,6 +98,7 @@ impl Guest {
         outbound: Option<Handler>,
     ) -> Result<Arc<Self>, LoadError> {
         let reuse = code.shape.reuse(options.reuse)?;
+        let idle = Idle::new(if sandbox.0.options.alternate { 1 } else { app.tenant.gate.workers });
         let (sandbox, app, name) = (sandbox.clone(), app.clone(), name.into());
         Ok(Arc::new(Self {
             sandbox,
@@ -104,7 +108,8 @@ impl Guest {
             reuse,
             outbound,
             app,
-            idle: Mutex::default(),
+            idle,
+            linked: RwLock::default(),
             lobby: Default::default(),
         }))
     }

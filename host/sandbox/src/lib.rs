@@ -12,6 +12,7 @@ mod current;
 mod engine;
 mod gate;
 mod guest;
+mod idle;
 mod memory;
 mod meter;
 mod options;

@@ -9,6 +9,7 @@ use wasmtime::Store;
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower, TypedFunc};
 
 use crate::code::Linked;
+use crate::idle::Shelf;
 use crate::state::State;
 use crate::{Contract, Guest, Reuse, value, wasi};
 
@@ -19,8 +20,8 @@ use crate::{Contract, Guest, Reuse, value, wasi};
 pub struct Slots {
     pub reserved: Arc<Commons>,
     filled: Arc<Budget>,
-    /// The guests that may have idle instances, the least recently disturbed first.
-    keepers: Mutex<VecDeque<Weak<Guest>>>,
+    /// The shelves that may have idle instances, the least recently disturbed first.
+    keepers: Mutex<VecDeque<(Weak<Guest>, usize)>>,
     idle: Period,
     sweeper: Once,
 }
@@ -53,33 +54,33 @@ impl Slots {
 
     /// Drops an idle instance of the next guest in turn that `is_chosen`, and says whether there was one.
     pub fn evict_one(&self, is_chosen: impl Fn(&Guest) -> bool) -> bool {
-        self.keepers().any(|guest| self.evict(&guest, |_| usize::from(is_chosen(&guest))))
+        self.keepers().any(|(guest, shelf)| self.evict(&guest, shelf, |_| usize::from(is_chosen(&guest))))
     }
 
-    /// Takes each guest off the list, once.
-    fn keepers(&self) -> impl Iterator<Item = Arc<Guest>> {
+    /// Takes each off the list, once.
+    fn keepers(&self) -> impl Iterator<Item = (Arc<Guest>, usize)> {
         let count = self.keepers.lock().len();
         std::iter::from_fn(|| self.keepers.lock().pop_front())
             .take(count)
-            .filter_map(|keeper| keeper.upgrade())
+            .filter_map(|(guest, shelf)| Some((guest.upgrade()?, shelf)))
     }
 
-    /// Drops a guest's oldest idle instances, lists it again if it has more, and says whether any went.
-    fn evict(&self, guest: &Arc<Guest>, how_many: impl FnOnce(&mut Idle) -> usize) -> bool {
-        let mut idle = guest.idle.lock();
+    /// Drops a shelf's oldest idle instances, lists it again if it has more, and says whether any went.
+    fn evict(&self, guest: &Arc<Guest>, shelf: usize, how_many: impl FnOnce(&mut Shelf) -> usize) -> bool {
+        let mut idle = guest.idle.shelf(shelf).lock();
         let count = how_many(&mut idle).min(idle.instances.len());
         let evicted: Vec<Instance> = idle.instances.drain(..count).collect();
         idle.unneeded = idle.unneeded.min(idle.instances.len());
         idle.is_listed = !idle.instances.is_empty();
         if idle.is_listed {
-            self.keepers.lock().push_back(Arc::downgrade(guest));
+            self.keepers.lock().push_back((Arc::downgrade(guest), shelf));
         }
         drop(idle);
         !evicted.is_empty()
     }
 
-    fn list(self: &Arc<Self>, guest: &Arc<Guest>) {
-        self.keepers.lock().push_back(Arc::downgrade(guest));
+    fn list(self: &Arc<Self>, guest: &Arc<Guest>, shelf: usize) {
+        self.keepers.lock().push_back((Arc::downgrade(guest), shelf));
         self.sweeper.call_once(|| drop(tokio::spawn(sweep(Arc::downgrade(self), self.idle))));
     }
 }
@@ -89,21 +90,11 @@ async fn sweep(slots: Weak<Slots>, period: Period) -> Option<()> {
         tokio::time::sleep(period.get()).await;
         let slots = slots.upgrade()?;
         // The instances that stay are unneeded until a request shows otherwise.
-        let unneeded = |idle: &mut Idle| std::mem::replace(&mut idle.unneeded, usize::MAX);
-        let evict = move || slots.keepers().for_each(|guest| _ = slots.evict(&guest, unneeded));
+        let unneeded = |idle: &mut Shelf| std::mem::replace(&mut idle.unneeded, usize::MAX);
+        let evict =
+            move || slots.keepers().for_each(|(guest, shelf)| _ = slots.evict(&guest, shelf, unneeded));
         tokio::task::spawn_blocking(evict).await.ok()?;
     }
-}
-
-/// One guest's idle instances. The last used is the next used, so the rest stay cold and can go.
-#[derive(Default)]
-pub struct Idle {
-    instances: Vec<Instance>,
-    /// The fewest there have been since the last sweep.
-    unneeded: usize,
-    is_listed: bool,
-    code: Option<Arc<Linked>>,
-    has_run: bool,
 }
 
 /// Dropping it is always safe. Only one whose call has ended well is given back.
@@ -151,20 +142,19 @@ pub enum Exports {
 
 impl Guest {
     pub(crate) async fn checkout(self: &Arc<Self>) -> Result<Instance, Failure> {
-        let warm = {
-            let mut idle = self.idle.lock();
+        for shelf in self.idle.shelves().take(if self.reuse == Reuse::Fresh { 1 } else { usize::MAX }) {
+            let mut idle = shelf.lock();
             let instance = match self.sandbox.0.options.alternate {
                 true => (idle.instances.len() > 1).then(|| idle.instances.remove(0)),
                 false => idle.instances.pop(),
             };
             idle.has_run = true;
             idle.unneeded = idle.unneeded.min(idle.instances.len());
-            instance
-        };
-        match warm {
-            Some(instance) => Ok(instance),
-            None => Box::pin(self.instantiate()).await,
+            if let Some(instance) = instance {
+                return Ok(instance);
+            }
         }
+        Box::pin(self.instantiate()).await
     }
 
     pub(crate) fn give_back(self: &Arc<Self>, mut instance: Instance) {
@@ -172,28 +162,32 @@ impl Guest {
         if self.reuse == Reuse::Fresh || instance.store.data_mut().is_worn() {
             return;
         }
-        let mut idle = self.idle.lock();
+        let shelf = self.idle.own();
+        let mut idle = self.idle.shelf(shelf).lock();
         idle.instances.push(instance);
         if !std::mem::replace(&mut idle.is_listed, true) {
-            self.sandbox.0.slots.list(self);
+            self.sandbox.0.slots.list(self, shelf);
         }
     }
 
     /// Lets go of the code and the idle instances, unless the guest has run since this was last asked.
     pub(crate) fn unload_unless_used(&self) -> bool {
-        let mut idle = self.idle.lock();
-        let unloaded = (!std::mem::take(&mut idle.has_run))
-            .then(|| (std::mem::take(&mut idle.instances), idle.code.take()));
-        drop(idle);
-        unloaded.is_some()
+        if self.idle.shelves().filter(|shelf| std::mem::take(&mut shelf.lock().has_run)).count() > 0 {
+            return false;
+        }
+        let instances =
+            Vec::from_iter(self.idle.shelves().map(|shelf| std::mem::take(&mut shelf.lock().instances)));
+        let code = self.linked.write().take();
+        drop((instances, code));
+        true
     }
 
     async fn linked(self: &Arc<Self>) -> Result<Arc<Linked>, Failure> {
-        if let Some(code) = self.idle.lock().code.clone() {
+        if let Some(code) = self.linked.read().clone() {
             return Ok(code);
         }
         let code = self.code.linked().await.map_err(|error| Cause::Crashed.because(error.to_string()))?;
-        if self.idle.lock().code.replace(code.clone()).is_none() && self.code.can_unload() {
+        if self.linked.write().replace(code.clone()).is_none() && self.code.can_unload() {
             self.sandbox.0.residents.add(self);
         }
         Ok(code)

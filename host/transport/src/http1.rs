@@ -11,12 +11,13 @@ use futures_util::{FutureExt, TryStreamExt};
 use hostler_core::{Cause, Duplex, Failure, Period, Tunnel, within};
 use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderValue, StatusCode, Version};
-use http_body::Frame;
+use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Parts;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::runtime::Handle;
 use tokio_util::io::ReaderStream;
 
 use crate::download::Download;
@@ -25,15 +26,24 @@ use crate::session::Session;
 use crate::upload::linger;
 use crate::watchdog::{Order, Watchdog};
 
+/// The largest answer that waits for others.
+const BATCHED: u64 = 16 * 1024;
+
 pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> Option<()> {
-    let queue = &Queue::default();
+    let (queue, is_alone) = (&Queue::default(), Handle::current().metrics().num_workers() == 1);
     let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
         let is_old = request.version() == Version::HTTP_10;
         let request = request.map(|body| body.map_err(upload_failure));
         async move {
             let response = session.clone().respond(request, &mut { queue }).await;
             // The answers of one turn leave together. Each write to a peer that has gone to sleep pays for waking it.
-            tokio::task::yield_now().await;
+            // A large one goes at once, while it is still in the processor's cache, and so does any that another worker
+            // could steal meanwhile.
+            if is_alone
+                && response.as_ref().is_some_and(|response| response.body().size_hint().lower() <= BATCHED)
+            {
+                tokio::task::yield_now().await;
+            }
             response.map(|response| finish(response, is_old)).ok_or(Failure::from(Cause::Closed))
         }
     });

@@ -5,15 +5,35 @@ use hostler_core::{Body, Cause, Failure, Request, Response, fields};
 use http::uri::Scheme;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 
-use super::{invalid, wit};
+use super::{Given, invalid, wit};
 use crate::state::{MAX_HEAD, State};
 
 const SMALL_REPLY: usize = 8 * 1024;
 
-/// The values share the block's memory.
 pub fn headers(block: wit::Headers) -> Result<HeaderMap, Failure> {
-    let (mut block, mut headers, mut size) = (Bytes::from(block), HeaderMap::new(), 0);
-    let mut has_private = false;
+    headers_after(block, HeaderMap::new())
+}
+
+/// What is left of `block` after `shown`, if it begins with those.
+fn skip<'a>(mut block: &'a [u8], shown: &HeaderMap) -> Option<&'a [u8]> {
+    for (name, value) in shown {
+        let lengths = name.as_str().len() as u64 | (value.len() as u64) << 32;
+        block = block.strip_prefix(&lengths.to_le_bytes())?.strip_prefix(name.as_str().as_bytes())?;
+        block = block.strip_prefix(value.as_bytes()).filter(|_| !fields::is_private(name))?;
+    }
+    Some(block)
+}
+
+/// A middleware mostly passes on the fields that it was `shown`, and perhaps a few more, so only those few are parsed.
+/// The values share the block's memory.
+fn headers_after(block: wit::Headers, shown: HeaderMap) -> Result<HeaderMap, Failure> {
+    let (known, mut headers) =
+        skip(&block, &shown).map_or_else(Default::default, |rest| (block.len() - rest.len(), shown));
+    if known == block.len() {
+        return Ok(headers);
+    }
+    let (mut block, mut size, mut has_private) = (Bytes::from(block), fields::size(&headers), false);
+    block.advance(known);
     while !block.is_empty() {
         let lengths =
             block.try_get_u32_le().and_then(|name| Ok((name as usize, block.try_get_u32_le()? as usize)));
@@ -49,23 +69,36 @@ pub fn wit_headers(headers: &HeaderMap) -> wit::Headers {
     block
 }
 
-pub fn head(status: u16, fields: wit::Headers, body: Body) -> Result<Response, Failure> {
+pub fn head(status: u16, fields: HeaderMap, body: Body) -> Result<Response, Failure> {
     let mut response = Response::new(body);
     *response.status_mut() =
         StatusCode::from_u16(status).map_err(|_| invalid(format_args!("the status is {status}")))?;
-    *response.headers_mut() = headers(fields)?;
+    *response.headers_mut() = fields;
     Ok(response)
 }
 
 pub fn response(response: wit::Response, state: &mut State) -> Result<Response, Failure> {
-    head(response.status, response.headers, body(response.body, state)?)
+    let (body, shown) = (body(response.body, state)?, take_shown(state));
+    head(response.status, headers_after(response.headers, shown)?, body)
+}
+
+fn given(state: &mut State) -> Option<&mut Given> {
+    state.current.as_mut()?.handles.given.as_deref_mut()
+}
+
+fn take_shown(state: &mut State) -> HeaderMap {
+    given(state).map(|given| std::mem::take(&mut given.shown)).unwrap_or_default()
 }
 
 pub fn wit_response(response: Response, state: &mut State) -> wasmtime::Result<wit::Response> {
     let (parts, body) = response.into_parts();
     let is_empty = body.as_bytes().is_some_and(Bytes::is_empty);
     let body = if is_empty { wit::Body::Empty } else { wit::Body::Held(state.hold(body)?) };
-    Ok(wit::Response { status: parts.status.as_u16(), headers: wit_headers(&parts.headers), body })
+    let headers = wit_headers(&parts.headers);
+    if let Some(given) = given(state) {
+        given.shown = parts.headers;
+    }
+    Ok(wit::Response { status: parts.status.as_u16(), headers, body })
 }
 
 /// For a caller that asked for the response, and so will read a small body that has come with it.
@@ -80,7 +113,7 @@ pub fn wit_reply(response: Response, state: &mut State) -> wasmtime::Result<wit:
 pub fn request(request: wit::Request, state: &mut State) -> Result<Request, Failure> {
     let wit::Request { method, scheme, authority, target, headers: fields, body: content } = request;
     let mut request = Request::new(body(content, state)?);
-    let own = state.current.as_ref().and_then(|current| current.handles.uri.as_deref()).filter(|own| {
+    let own = given(state).map(|given| &given.uri).filter(|own| {
         wit_scheme(own) == scheme
             && own.authority().is_some_and(|own| own.as_str() == authority)
             && own.path_and_query().is_some_and(|own| own.as_str() == target)
@@ -104,7 +137,7 @@ pub fn request(request: wit::Request, state: &mut State) -> Result<Request, Fail
         wit::Method::Options => Method::OPTIONS,
         wit::Method::Other(name) => name.parse().map_err(invalid)?,
     };
-    *request.headers_mut() = headers(fields)?;
+    *request.headers_mut() = headers_after(fields, take_shown(state))?;
     Ok(request)
 }
 
@@ -197,6 +230,10 @@ mod tests {
             let sent: HeaderMap = (0..rng.usize(1..6)).map(|_| field(&mut rng)).collect();
             let mut block = wit_headers(&sent);
             assert_eq!(headers(block.clone()).unwrap(), sent);
+            let mut more = sent.clone();
+            more.extend((0..rng.usize(..2)).map(|_| field(&mut rng)));
+            assert_eq!(headers_after(wit_headers(&more), sent.clone()).unwrap(), more);
+            assert_eq!(headers_after(block.clone(), more).unwrap(), sent);
             assert!(headers(block[..block.len() - 1].into()).is_err());
             let at = rng.usize(..block.len());
             block[at] = rng.u8(..);

@@ -19,8 +19,8 @@ use std::task::Poll;
 use hostler_core::data::Sql;
 use hostler_core::realtime::Link;
 use hostler_core::{Body, Cause, Failure, Request, Response, fields};
-use http::Uri;
 use http::header::EXPECT;
+use http::{HeaderMap, Uri};
 use http_body::Body as _;
 use wasmtime::Store;
 use wasmtime::component::{ComponentType, HasSelf, Linker, Lower, Resource, TypedFunc};
@@ -91,14 +91,20 @@ pub enum BorrowedBody<'a> {
 pub struct Handles {
     contents: Vec<(u32, Content)>,
     writer: Option<(u32, streaming::Sender)>,
-    /// A middleware's own URI, which is nearly always the one that it passes on.
-    uri: Option<Box<Uri>>,
+    given: Option<Box<Given>>,
     /// The response behind the last error from `next`, with whatever inner layers added to it.
     failure: Option<Box<Response>>,
     /// The connection that the call has accepted, or whose event it is.
     link: Option<Arc<dyn Link>>,
     pending: Vec<(u32, outbound::Task)>,
     sql: Option<Box<dyn Sql>>,
+}
+
+/// What a middleware has been given, and nearly always passes on.
+struct Given {
+    uri: Uri,
+    /// The fields of its request, and then those of the last response.
+    shown: HeaderMap,
 }
 
 /// The outer error is a trap, after which the instance is not used again.
@@ -111,9 +117,10 @@ pub async fn call(
     let mut body = std::mem::take(request.body_mut());
     let state = store.data_mut();
     let current = state.begin(call, std::mem::take(request.extensions_mut()));
-    let is_handler = call.site.next.is_none();
+    let (is_handler, headers) = (call.site.next.is_none(), convert::wit_headers(request.headers()));
     if !is_handler {
-        current.handles.uri = Some(Box::new(request.uri().clone()));
+        let shown = std::mem::take(request.headers_mut());
+        current.handles.given = Some(Box::new(Given { uri: request.uri().clone(), shown }));
     } else if body.as_bytes().is_none() && is_small(&body) && !fields::has(request.headers(), &EXPECT) {
         poll_fn(|cx| Poll::Ready(body.gather(cx, INLINE))).await;
     }
@@ -124,7 +131,7 @@ pub async fn call(
         scheme: convert::wit_scheme(uri),
         authority: uri.authority().map_or("localhost", |authority| authority.as_str()),
         target: uri.path_and_query().map_or("/", |target| target.as_str()),
-        headers: convert::wit_headers(request.headers()),
+        headers,
         body: match inline {
             Some(bytes) if bytes.is_empty() => BorrowedBody::Empty,
             Some(bytes) => BorrowedBody::Bytes(bytes),

@@ -71,14 +71,18 @@ impl streaming::Host for State {
             return Ok(Err(wit::Error::Closed));
         }
         let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
-        let head = convert::head(status, headers, Body::new(Written(receiver)));
+        let head = convert::headers(headers)
+            .and_then(|headers| convert::head(status, headers, Body::new(Written(receiver))));
         head.and_then(|head| current.call.send_head(head)).map_err(fatal)?;
         current.handles.writer = Some((handle, sender));
         Ok(Ok(Resource::new_own(handle)))
     }
 
     async fn early_hints(&mut self, headers: wit::Headers) -> Result<Result<bool, wit::Error>> {
-        let mut head = convert::head(103, headers, Body::empty()).map_err(fatal)?.map(drop);
+        let mut head = convert::headers(headers)
+            .and_then(|headers| convert::head(103, headers, Body::empty()))
+            .map_err(fatal)?
+            .map(drop);
         head.headers_mut().remove(http::header::CONTENT_LENGTH);
         let is_sent = self.request()?.call.exchange.inform(head);
         // The point is that they leave before the guest does its work.
