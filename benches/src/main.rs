@@ -3,6 +3,7 @@
 
 mod bare;
 mod cases;
+mod chart;
 mod cpu;
 mod issuer;
 mod language;
@@ -44,6 +45,9 @@ struct Cli {
     /// Measure this binary instead of the one just built
     #[arg(long, value_name = "FILE")]
     hostler: Option<PathBuf>,
+    /// Draw the ratios that have targets, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -98,6 +102,9 @@ async fn compare(cli: Cli) -> Result<ExitCode> {
     let mut fleet = SharedFleet::default();
     for trial in chosen.trials {
         report.add_trial(trial, trial.run(&rig, &cli.plan, &mut fleet).await);
+    }
+    if let Some(file) = cli.chart {
+        std::fs::write(file, chart::draw(&report.bars))?;
     }
     Ok(report.finish())
 }

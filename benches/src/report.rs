@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::cases::Case;
+use crate::chart::Bar;
 use crate::cpu;
 use crate::measure::{Outcome, Plan, Run};
 use crate::rig::Rig;
@@ -29,6 +30,7 @@ pub struct Report {
     missed: usize,
     unjudged: usize,
     problems: Vec<String>,
+    pub bars: Vec<Bar>,
 }
 
 impl Report {
@@ -59,6 +61,11 @@ impl Report {
                 }
                 (None, _) => None,
             };
+            self.bars.extend(ratio.zip(case.target(*server)).map(|(ratio, target)| Bar {
+                label: format!("{case}: {name}"),
+                ratio,
+                target,
+            }));
             let ratio = ratio.map(|r| format!("{:.2}× ({:.2}–{:.2})", r.median, r.min, r.max));
             let [cpu, rate, busy, failures] = figures(outcome);
             let (ratio, target) = (ratio.unwrap_or_default(), target.unwrap_or_default());
