@@ -67,3 +67,23 @@ pub fn form<T: DeserializeOwned>(mut request: Request) -> Result<T, Error> {
     const KIND: &str = "application/x-www-form-urlencoded";
     serde_html_form::from_bytes(&body(&mut request, KIND, KIND)?).map_err(crate::error::invalid)
 }
+
+#[cfg(all(test, feature = "forms"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_and_a_form_are_decoded_alike() {
+        let (text, pairs) =
+            ("a=%C3%A9+1&a=", [["a", "é 1"], ["a", ""]].map(|[name, value]| (name.into(), value.into())));
+        let request = |kind| {
+            http::Request::post(format!("/?{text}")).header("content-type", kind).body(text.into()).unwrap()
+        };
+        assert_eq!(query::<Vec<(String, String)>>(&request("text/plain")).unwrap(), pairs);
+        assert_eq!(
+            form::<Vec<(String, String)>>(request("Application/X-WWW-Form-Urlencoded; a=b")).unwrap(),
+            pairs
+        );
+        assert!(matches!(form::<Vec<(String, String)>>(request("text/plain")), Err(Error::Invalid(_))));
+    }
+}

@@ -32,6 +32,8 @@ struct Line {
     start: Instant,
     status: u16,
     bytes: usize,
+    /// Its body is not sent.
+    is_head: bool,
 }
 
 impl Build for AccessLog {
@@ -62,6 +64,7 @@ impl Build for AccessLog {
                 start: Instant::now(),
                 status: LEFT,
                 bytes: 0,
+                is_head: request.method() == http::Method::HEAD,
             };
             Box::pin(next.handle(request).map(|response| line.follow(response)))
         }))
@@ -84,7 +87,7 @@ impl Line {
     }
 
     fn add(&mut self, bytes: usize) {
-        self.bytes += bytes;
+        self.bytes += if self.is_head { 0 } else { bytes };
     }
 }
 

@@ -59,5 +59,5 @@ impl Switch {
 }
 
 pub fn field(text: &str) -> Result<http::HeaderValue, String> {
-    text.parse().map_err(|_| format!("{text:?} is not one line of text"))
+    text.parse().map_err(|_| format!("{text:?} is not one line of ASCII text"))
 }

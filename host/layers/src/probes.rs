@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use hostler_core::{Facts, Handler, Period, Request, Response, path, within};
+use hostler_core::{Cause, Facts, Failure, Handler, Period, Request, Response, path, within};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode, Uri};
 use serde::Deserialize;
@@ -61,7 +61,7 @@ impl Ready {
             let (checks, routes) = (checks.clone(), routes.clone());
             Box::pin(async move {
                 let failed = match own {
-                    Some(name) => vec![name],
+                    Some(name) => vec![name.into()],
                     None => join_all(checks.iter().map(|check| run(check, &routes, limit)))
                         .await
                         .into_iter()
@@ -80,14 +80,19 @@ impl Ready {
 }
 
 /// Its name, if it fails.
-async fn run<'a>((name, uri): &'a (String, Uri), routes: &Handler, limit: Period) -> Option<&'a str> {
+async fn run((name, uri): &(String, Uri), routes: &Handler, limit: Period) -> Option<String> {
     let mut request = Request::default();
     *request.uri_mut() = uri.clone();
     request.extensions_mut().insert(Check);
     Facts::of(request.extensions_mut());
-    let passes = async {
+    let verdict = async {
         let mut response = routes.handle(request).await;
-        response.status().is_success() && response.body_mut().fill(1 << 20).await
+        if Failure::behind(&response)
+            .is_some_and(|failure| matches!(failure.cause, Cause::NotFound | Cause::WrongMethod))
+        {
+            return Some(format!("{name} (no route takes GET {})", uri.path()));
+        }
+        (!(response.status().is_success() && response.body_mut().fill(1 << 20).await)).then(|| name.clone())
     };
-    (within(limit, passes).await != Some(true)).then_some(name)
+    within(limit, verdict).await.unwrap_or_else(|| Some(name.clone()))
 }

@@ -144,7 +144,11 @@ impl Build for RateLimit {
                 None => bucket.take(now, now).inspect(|then| shard.put(key, (), ENTRY_BYTES, *then, now)),
             };
             drop(shard);
-            let limit_field = limit_field.clone();
+            let limit_field = if bucket.interval == interval {
+                limit_field.clone()
+            } else {
+                (bucket.depth / bucket.interval).into()
+            };
             match taken {
                 Ok(full_at) => Box::pin(next.handle(request).map(move |mut response| {
                     bucket.tell(limit_field, full_at - now, response.headers_mut());

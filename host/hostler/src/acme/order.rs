@@ -103,7 +103,10 @@ impl Orders {
                     terms_of_service_agreed: options.agree_to_terms,
                     only_return_existing: false,
                 };
-                let (account, credentials) = builder().create(&new, options.directory.clone(), None).await?;
+                let (account, credentials) =
+                    builder().create(&new, options.directory.clone(), None).await.map_err(|error| {
+                        format!("cannot make an account at acme.directory, {}: {error}", options.directory)
+                    })?;
                 let thumbprint = account.key_thumbprint().into();
                 self.shelf.register(&Registration { credentials, thumbprint }).await?
             }

@@ -15,7 +15,8 @@ impl Control {
             return Err(Problem::new(format!("{} has no single node's state", folder.display()))
                 .remedy("name its folder with --state"));
         }
-        let (_lock, data) = claim(folder)?;
+        let (_lock, data) = claim(folder)
+            .map_err(|problem| problem.remedy("a move needs the server stopped, and its --state"))?;
         let target = Store::open(&data, database).await?;
         target
             .move_from(&data, fleet::read_ca(folder).map(|ca| (fleet::CA.into(), ca)).into_iter().collect())

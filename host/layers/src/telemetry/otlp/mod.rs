@@ -85,7 +85,8 @@ impl Telemetry {
         for (name, value) in &self.headers {
             headers.insert(
                 name.parse::<HeaderName>().map_err(|error| format!("{name:?}: {error}"))?,
-                field(value)?,
+                // It is usually a credential.
+                field(value).map_err(|_| format!("the header {name:?} is not one line of ASCII text"))?,
             );
         }
         let failures = Arc::<AtomicU64>::default();
