@@ -98,8 +98,18 @@ pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with('.') && name != ".well-known"
 }
 
+/// A link could publish any file of this machine.
+fn not_plain(path: &Path) -> io::Error {
+    io::Error::other(format!("{} is a link, or not a plain file with a UTF-8 name", path.display()))
+}
+
 impl Files for Folder {
     fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        // The walk sees only the last step of the way to the folder. The app's own folder may be a link.
+        let way = Path::new(folder).ancestors().filter(|step| step.file_name().is_some());
+        if let Some(link) = way.map(|step| self.root.join(step)).find(|step| step.is_symlink()) {
+            return Err(not_plain(&link));
+        }
         let walk = walkdir::WalkDir::new(self.root.join(folder)).sort_by_file_name().into_iter();
         let mut paths = Vec::new();
         for entry in walk.filter_entry(|entry| !is_hidden(&entry.file_name().to_string_lossy())) {
@@ -108,13 +118,7 @@ impl Files for Folder {
             match (path, entry.file_type()) {
                 (_, kind) if kind.is_dir() => {}
                 (Some(path), kind) if kind.is_file() => paths.push(path.into()),
-                // A link could publish any file of this machine.
-                _ => {
-                    return Err(io::Error::other(format!(
-                        "{} is a link, or not a plain file with a UTF-8 name",
-                        entry.path().display()
-                    )));
-                }
+                _ => return Err(not_plain(entry.path())),
             }
             if paths.len() > crate::bundle::MAX_FILES {
                 break;

@@ -120,3 +120,21 @@ async fn a_link_anywhere_in_the_folder_is_refused() {
         scratch.refuses(&["check", "app"], &["is not a folder of the app"]).await;
     }
 }
+
+#[tokio::test]
+async fn a_link_on_the_way_to_the_folder_is_refused_and_one_to_the_app_is_not() {
+    let scratch = Scratch::new();
+    scratch.write("outside/public/a.txt", "");
+    scratch.write("app/public/a.txt", "");
+    for (link, target) in [("app/via", "outside"), ("current", "app")] {
+        std::os::unix::fs::symlink(scratch.path(target), scratch.path(link)).unwrap();
+    }
+    let serving = |path| format!("name = 'a'\nroutes = [{{ path = '/{{*file}}', static = '{path}' }}]");
+    let listing = "name = 'a'\nfiles = ['via/public']".into();
+    for manifest in [serving("via/public"), serving("via/public/a.txt"), serving("via/"), listing] {
+        scratch.write("app/hostler.toml", &manifest);
+        scratch.refuses(&["check", "app"], &["via is a link"]).await;
+    }
+    scratch.write("app/hostler.toml", &serving("public"));
+    scratch.run(&["check", "current"]).await.unwrap();
+}
