@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use futures_util::future::join_all;
+use http_body_util::BodyExt;
 use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
@@ -165,6 +166,20 @@ async fn slow_silent_and_idle_connections_are_closed() {
 }
 
 #[tokio::test]
+async fn a_handshake_that_stalls_holds_up_no_other() {
+    let host = Host::start(&[app("a", "probe", "")], "workers = 1\ntimeouts.handshake = '10m'").await;
+    let mut stalled = TcpStream::connect(host.target.https).await.unwrap();
+    // The start of a TLS record.
+    stalled.write_all(b"\x16\x03\x01").await.unwrap();
+    let others = async {
+        for client in host.clients().await {
+            assert_eq!(client.get("/").await.text().await, "hello");
+        }
+    };
+    tokio::time::timeout(ms(8000), others).await.unwrap();
+}
+
+#[tokio::test]
 async fn connections_and_requests_are_capped() {
     let host = Host::start(&[app("a", "probe", "")], "limits.connections = 2").await;
     let held = (plain(&host).await, plain(&host).await);
@@ -196,6 +211,27 @@ async fn sigterm_finishes_requests_in_flight_and_takes_no_more() {
     assert_eq!((waited, streamed), (vec!["slept".into(); 3], vec!["drop".repeat(10); 3]));
     assert!(host.exit().await.success());
     assert!(!host.log().contains("were cut"));
+}
+
+#[tokio::test]
+async fn a_drain_closes_idle_connections_while_a_request_runs() {
+    let host = Host::with(&app("a", "probe", "")).await;
+    let mut running = host.clients().await[1].get("/drip/1000").await;
+    let mut http1 = plain(&host).await;
+    http1.write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").await.unwrap();
+    http1.read_u8().await.unwrap();
+    let (mut sender, http2) = h2::client::handshake(plain(&host).await).await.unwrap();
+    let http2 = tokio::spawn(http2);
+    let request = http::Request::get("http://a/").body(()).unwrap();
+    sender.send_request(request, true).unwrap().0.await.unwrap();
+    let http3 = host.target.quic("localhost").await.unwrap();
+    // The server's control stream shows that it has taken the connection.
+    let _control = http3.accept_uni().await.unwrap();
+
+    host.signal(Signal::TERM);
+    let closing = async { tokio::join!(talk(http1, ""), http2, http3.closed()) };
+    _ = tokio::time::timeout(ms(8000), closing).await.expect("idle connections should close");
+    assert!(running.body.frame().await.unwrap().is_ok() && !host.log().contains("were cut"));
 }
 
 #[tokio::test]

@@ -72,6 +72,20 @@ async fn cors_grants_only_listed_origins_and_always_varies() {
     }
 }
 
+#[tokio::test]
+async fn cors_grants_any_origin_or_exactly_those_in_a_list() {
+    let list = "['https://a.example', 'https://b.example']";
+    for (origins, granted) in [("'*'", ["*", "*"]), (list, ["https://b.example", ""])] {
+        let host = layered(&format!("{{ use = 'cors', origins = {origins} }}")).await;
+        for client in host.clients().await {
+            for (origin, granted) in ["https://b.example", "https://x.b.example"].into_iter().zip(granted) {
+                let reply = client.get_with("/", &[("origin", origin)]).await;
+                assert_eq!(reply.header("access-control-allow-origin"), granted, "{client} {origin}");
+            }
+        }
+    }
+}
+
 /// One request in the clear.
 async fn plain(host: &Host, path: &str, fields: &str) -> String {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -109,6 +123,16 @@ async fn security_headers_yield_to_the_handler_and_hsts_needs_tls() {
     }
     let answer = plain(&host, "/", "").await;
     assert!(answer.contains("nosniff") && !answer.contains("strict-transport"), "{answer}");
+}
+
+#[tokio::test]
+async fn security_headers_have_a_referrer_policy_and_no_csp_by_default() {
+    let host = layered("{ use = 'security-headers' }").await;
+    for client in host.clients().await {
+        let reply = client.get("/").await;
+        let seen = ["referrer-policy", "content-security-policy"].map(|name| reply.header(name));
+        assert_eq!(seen, ["strict-origin-when-cross-origin", ""], "{client}");
+    }
 }
 
 #[tokio::test]

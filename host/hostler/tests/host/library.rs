@@ -96,3 +96,9 @@ async fn an_upgrade_passes_through_every_layer_on_every_protocol() {
     assert_eq!(all("/guarded").await.map(|outcome| outcome[..3].to_owned()), ["403"; 3]);
     assert_eq!(all("/native/plain").await.map(|outcome| outcome[..3].to_owned()), ["200", "400", "400"]);
 }
+
+#[test]
+fn the_defaults_that_are_too_large_to_reach_are_as_documented() {
+    let Config { limits, timeouts, .. } = Config::default();
+    assert_eq!((limits.requests.get(), timeouts.drain.get()), (10_000, ms(30_000)));
+}

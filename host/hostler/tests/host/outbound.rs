@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 
+use crate::support::client::unending;
 use crate::support::{Client, Host, Upstream, app, eventually, ms, pattern};
 
 const CALLERS: [&str; 3] = ["errand", "wasi2", "wasi3"];
@@ -136,6 +137,59 @@ async fn retry_repeats_only_what_is_safe_and_waits_as_long_as_it_is_asked() {
     assert!(start.elapsed() >= ms(1000) && api.requests() == 2);
     assert_eq!((client.post("/relay?http://api/busy", "pay").await.status, api.requests()), (503, 3));
     assert_eq!((fetch(client, "http://api/busy").await, api.requests()), ("503".into(), 6));
+}
+
+#[tokio::test]
+async fn a_streamed_upload_is_never_sent_twice() {
+    let api = Upstream::start().await;
+    let host = callers(&api, "layers = [{ use = 'retry' }]").await;
+    for client in host.clients().await {
+        let (before, put) = (api.requests(), client.request("PUT", "/relay?http://api/busy"));
+        client.send(put, unending("start")).await;
+        assert_eq!(api.requests(), before + 1, "{client}");
+        fetch(&client, "http://api/busy").await;
+        assert_eq!(api.requests(), before + 4, "{client}");
+    }
+}
+
+#[tokio::test]
+async fn a_timeout_spans_the_retries_inside_it_and_a_streamed_body_outlives_it() {
+    let api = Host::with(&app("api", "probe", "")).await;
+    let layers = "[{ use = 'timeout', after = '1s' }, { use = 'retry', times = 200, backoff = '200ms', max_wait = '200ms' }]";
+    let more = format!(
+        "outbound = ['api']\n[upstreams.api]\nendpoints = ['http://{}']\nlayers = {layers}",
+        api.target.http
+    );
+    let host = Host::with(&app("shop", "errand", &more)).await;
+    let checks = host.clients().await.into_iter().map(async |client| {
+        assert!(fetch(&client, "http://api/status/503").await.contains("Timeout"), "{client}");
+        assert_eq!(client.get("/relay?http://api/drip/15").await.text().await, "drop".repeat(15));
+    });
+    join_all(checks).await;
+}
+
+#[tokio::test]
+async fn an_upstreams_header_is_only_a_default() {
+    let api = Upstream::start().await;
+    let host = callers(&api, "headers = { x-a = 'usual', x-b = 'usual' }").await;
+    for client in host.clients().await {
+        let reply = client.get_with("/relay?http://api/", &[("x-b", "own")]).await;
+        let report = reply.shows(&["header:x-a=usual", "header:x-b=own"]).await;
+        assert!(!report.contains("x-b=usual"), "{client}: {report}");
+    }
+}
+
+#[tokio::test]
+async fn a_breaker_opens_by_default_at_ten_failures_of_twenty() {
+    let api = Upstream::start().await;
+    let host = callers(&api, "layers = [{ use = 'breaker' }]").await;
+    for client in host.clients().await.iter().cycle().take(10) {
+        assert_eq!(
+            [fetch(client, "http://api/").await, fetch(client, "http://api/busy").await],
+            ["200", "503"]
+        );
+    }
+    assert!(fetch(&host.clients().await[0], "http://api/").await.contains("Unavailable"));
 }
 
 #[tokio::test]

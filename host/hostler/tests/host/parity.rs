@@ -97,6 +97,21 @@ async fn every_contract_reads_the_config() {
 }
 
 #[tokio::test]
+async fn the_sdk_reads_cookies_and_tokens_and_replies_with_text_html_or_a_redirect() {
+    let host = Host::with(&app("a", "live", "")).await;
+    for client in host.clients().await {
+        let fields = [("cookie", "xid=1; id2=2"), ("cookie", "a=b; id=3"), ("authorization", "bEARER t")];
+        let who = client.get_with("/who", &fields).await;
+        assert_eq!(who.header("content-type"), "text/plain; charset=utf-8");
+        assert_eq!(who.text().await, r#"Some("3") Some("t")"#, "{client}");
+        assert_eq!(client.get_with("/who", &[("authorization", "Basic t")]).await.text().await, "None None");
+        assert_eq!(client.get("/page").await.header("content-type"), "text/html; charset=utf-8");
+        let away = client.get("/away").await;
+        assert_eq!((away.status, &*away.header("location")), (303, "/page"), "{client}");
+    }
+}
+
+#[tokio::test]
 async fn a_head_over_a_limit_gets_its_status_and_the_connection_goes_on() {
     let host = Host::with(&app("a", "probe", "")).await;
     for client in host.clients().await {

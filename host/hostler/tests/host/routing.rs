@@ -1,6 +1,6 @@
 //! Which app and which route a request reaches.
 
-use crate::support::{Host, app};
+use crate::support::{Host, Scratch, app};
 
 fn routes(extra: &str, routes: &[(&str, &str)]) -> String {
     let route = |(path, more): &(&str, &str)| format!("[[routes]]\npath = '{path}'\nhandler = 'p'\n{more}\n");
@@ -124,5 +124,17 @@ async fn hosts_and_mounts_choose_the_app() {
     for client in host.clients().await {
         client.get("/docs/x?y").await.shows(&["target=/x?y", "mount=/docs"]).await;
         client.get("/docsx").await.shows(&["target=/docsx", "mount="]).await;
+    }
+}
+
+#[tokio::test]
+async fn check_lists_each_route_with_its_methods_and_its_chain() {
+    let group = "groups = [{ prefix = '/g', layers = [{ use = 'etag' }], routes = [{ path = '/{n}', handler = 'p' }] }]";
+    let scratch = Scratch::new();
+    scratch.write("app/hostler.toml", &routes(group, &[("/x", "methods = ['PUT']")]));
+    let report = scratch.run(&["check", "app"]).await.unwrap();
+    let rows = Vec::from_iter(report.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
+    for row in ["PUT /x p", "* /g/{n} etag (built in) → p"] {
+        assert!(rows.contains(&row.into()), "wanted {row:?} in:\n{report}");
     }
 }

@@ -22,6 +22,20 @@ async fn a_chunk_passes_middleware_when_it_is_written_and_the_guest_learns_that_
 }
 
 #[tokio::test]
+async fn no_line_break_injects_an_event_whoever_writes_it() {
+    let (host, text) = (live("", "").await, "a\r\rid: 1\r\nb\nc");
+    let data = "data: a\ndata: \ndata: id: 1\ndata: b\ndata: c\n\n";
+    for client in host.clients().await {
+        // The id says that the same text was refused as a name.
+        assert_eq!(client.post("/event", text).await.text().await, format!("id: true\n{data}"), "{client}");
+        let mut held = client.get("/subscribe/news").await;
+        event(&mut held).await;
+        client.post("/publish/news", text).await;
+        assert_eq!(event(&mut held).await, data, "{client}");
+    }
+}
+
+#[tokio::test]
 async fn a_stream_that_moves_outlives_the_cpu_limit_and_ends_with_its_trailers() {
     let host = live("", "limits.cpu = '300ms'").await;
     for client in &host.clients().await[1..] {

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use hostler_sdk::socket::{self, Acceptance, Event};
-use hostler_sdk::{Body, BoxError, Error, Request, Response, ServerEvent, context, reply};
+use hostler_sdk::{Body, BoxError, Error, Request, Response, ServerEvent, context, extract, reply};
 
 fn handle(request: Request) -> Result<Response, BoxError> {
     let path = request.uri().path().to_owned();
@@ -63,6 +63,18 @@ fn handle(request: Request) -> Result<Response, BoxError> {
             ];
             text(format!("{sent:?} {}", request.into_body().text()?))
         }
+        "event" => {
+            let data = request.into_body().text()?;
+            reply::events(move |out| {
+                let is_refused = out.event(ServerEvent::new("").name(&data)).is_err();
+                Ok(out.event(ServerEvent::new(data).id(is_refused))?)
+            })
+        }
+        "who" => {
+            reply::text(format!("{:?} {:?}", extract::cookie(&request, "id"), extract::bearer(&request)))
+        }
+        "page" => reply::html("<p>"),
+        "away" => reply::redirect("/page")?,
         "file" => reply::file(&request, argument)?,
         "can" => text(format!("{:?}", context::connection().capabilities)),
         _ => text("plain".into()),
