@@ -9,6 +9,7 @@ mod data;
 mod deploy;
 mod fleet;
 mod follow;
+mod local_ca;
 mod offline;
 mod report;
 mod settle;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hostler_store::{DatabaseOptions, Status, Store};
 
-use super::{Control, claim, fleet};
+use super::{Control, claim, local_ca};
 use crate::{AppId, Bundle, Caller, Host, Problem, chain};
 
 impl Control {
@@ -18,7 +18,10 @@ impl Control {
         let (_lock, data) = claim(folder)?;
         let target = Store::open(&data, database).await?;
         target
-            .move_from(&data, fleet::read_ca(folder).map(|ca| (fleet::CA.into(), ca)).into_iter().collect())
+            .move_from(
+                &data,
+                local_ca::read_ca(folder).map(|ca| (local_ca::CA.into(), ca)).into_iter().collect(),
+            )
             .await?;
         Ok(target.apps().await?.len())
     }
