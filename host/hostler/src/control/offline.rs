@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hostler_store::{DatabaseOptions, Status, Store};
 
-use super::{Control, claim, fleet};
+use super::{Control, claim, local_ca};
 use crate::{AppId, Bundle, Caller, Host, Problem, chain};
 
 impl Control {
@@ -19,7 +19,10 @@ impl Control {
             .map_err(|problem| problem.remedy("a move needs the server stopped, and its --state"))?;
         let target = Store::open(&data, database).await?;
         target
-            .move_from(&data, fleet::read_ca(folder).map(|ca| (fleet::CA.into(), ca)).into_iter().collect())
+            .move_from(
+                &data,
+                local_ca::read_ca(folder).map(|ca| (local_ca::CA.into(), ca)).into_iter().collect(),
+            )
             .await?;
         Ok(target.apps().await?.len())
     }
