@@ -13,6 +13,9 @@
 //! # Ok::<_, hostler_sdk::BoxError>(())
 //! ```
 
+#[cfg(test)]
+mod fuzz;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;

@@ -1,6 +1,9 @@
 //! All the files of one version of an app, in memory. A deploy is built from one of these and from nothing else, so
 //! no path in a manifest can reach the server's disk.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;

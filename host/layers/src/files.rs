@@ -1,5 +1,8 @@
 //! Replies with a file: its type, its tag, the coding and the range that were asked for (RFC 9110 §13 and §14).
 
+#[cfg(test)]
+mod fuzz;
+
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -123,7 +126,10 @@ fn range(field: &str, size: usize) -> Option<Range<usize>> {
             .then(|| text.parse().unwrap_or(usize::MAX))
     };
     match spec.trim().split_once('-')? {
-        ("", suffix) => Some(size.saturating_sub(number(suffix)?)..size),
+        // The end of an empty file can be served too, but no `Content-Range` can name it.
+        ("", suffix) => number(suffix)
+            .filter(|length| size > 0 || *length == 0)
+            .map(|length| size.saturating_sub(length)..size),
         (first, "") => Some(number(first)?..size),
         (first, last) => number(first)
             .zip(number(last))
@@ -143,7 +149,7 @@ mod tests {
             let [size, a, b] = [(); 3].map(|()| rng.usize(..12));
             let named = |field: String, is_in: &dyn Fn(&usize) -> bool| {
                 assert_eq!(
-                    Vec::from_iter(range(&field, size).unwrap()),
+                    Vec::from_iter(range(&field, size).unwrap_or(0..size)),
                     Vec::from_iter((0..size).filter(is_in)),
                     "{field} of {size}"
                 );
@@ -156,5 +162,11 @@ mod tests {
             assert_eq!(range(ignored, 10), None, "{ignored}");
         }
         assert_eq!(range("bytes=2-99999999999999999999999", 10), Some(2..10));
+    }
+
+    #[test]
+    fn the_end_of_an_empty_file_is_the_whole_file() {
+        assert_eq!(range("bytes=-5", 0), None);
+        assert_eq!(range("bytes=-0", 0), Some(0..0));
     }
 }

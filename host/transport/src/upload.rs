@@ -1,5 +1,8 @@
 //! A request body under the limits: its size, its declared length, and the client's pace.
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,8 +14,8 @@ use http_body::{Body as HttpBody, Frame, SizeHint};
 use http_body_util::BodyExt;
 use tokio::time::{Sleep, sleep};
 
-use crate::head;
 use crate::session::Session;
+use crate::{Limits, head};
 
 /// Less than this is not progress, so a client cannot keep a guest alive with a byte now and then.
 const PROGRESS: u64 = 1024;
@@ -26,11 +29,15 @@ pub(crate) struct Upload<B: Source> {
     source: Option<B>,
     session: Arc<Session>,
     exchange: Arc<Exchange>,
-    declared: Option<u64>,
+    tally: Tally,
     /// The client sends nothing until it gets 100 Continue, which the first read asks for.
     is_waiting: bool,
-    received: u64,
     stall: Option<Pin<Box<Sleep>>>,
+}
+
+struct Tally {
+    declared: Option<u64>,
+    received: u64,
 }
 
 pub(crate) trait Source: HttpBody<Data = Bytes, Error = Failure> + Send + Unpin + 'static {}
@@ -53,9 +60,8 @@ impl<B: Source> Upload<B> {
             source: Some(source),
             session,
             exchange,
-            declared,
+            tally: Tally { declared, received: 0 },
             is_waiting,
-            received: 0,
             stall: None,
         })
     }
@@ -77,14 +83,28 @@ impl<B: Source> Upload<B> {
     }
 
     fn check(&mut self, mut frame: Option<Frame<Bytes>>) -> Next {
-        let limits = &self.session.rules.limits;
+        let is_at_end = self.source.as_ref().is_none_or(B::is_end_stream);
+        let is_last = self.tally.admit(&mut frame, is_at_end, &self.session.rules.limits, &self.exchange)?;
+        self.source.take_if(|_| is_last);
+        Ok(frame)
+    }
+}
+
+impl Tally {
+    /// Says whether the frame is the last. `is_at_end` is what its source knows of that.
+    fn admit(
+        &mut self,
+        frame: &mut Option<Frame<Bytes>>,
+        is_at_end: bool,
+        limits: &Limits,
+        exchange: &Exchange,
+    ) -> Result<bool, Failure> {
         let before = self.received;
         self.received += frame.as_ref().and_then(Frame::data_ref).map_or(0, |data| data.len() as u64);
         if self.received / PROGRESS != before / PROGRESS {
-            self.exchange.advance();
+            exchange.advance();
         }
-        let is_last =
-            self.source.as_ref().is_none_or(B::is_end_stream) || !frame.as_ref().is_some_and(Frame::is_data);
+        let is_last = is_at_end || !frame.as_ref().is_some_and(Frame::is_data);
         if self.declared.is_some_and(|length| self.received > length || (is_last && self.received < length)) {
             return Err(Cause::Malformed.because("the body's length differs from its Content-Length"));
         }
@@ -94,8 +114,7 @@ impl<B: Source> Upload<B> {
         if let Some(trailers) = frame.as_mut().and_then(Frame::trailers_mut) {
             head::admit_fields(trailers, limits)?;
         }
-        self.source.take_if(|_| is_last);
-        Ok(frame)
+        Ok(is_last)
     }
 }
 
@@ -116,7 +135,7 @@ impl<B: Source> HttpBody for Upload<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let left = self.declared.map(|length| length.saturating_sub(self.received));
+        let left = self.tally.declared.map(|length| length.saturating_sub(self.tally.received));
         left.map_or_else(SizeHint::default, SizeHint::with_exact)
     }
 }

@@ -1,5 +1,7 @@
 //! An app's manifest: read with all that it includes, checked, and flattened to a list of routes.
 
+#[cfg(test)]
+pub(crate) mod fuzz;
 pub(crate) mod names;
 pub(crate) mod outbound;
 pub(crate) mod parts;

@@ -16,6 +16,10 @@ use crate::router::Pattern;
 use crate::{Files, Problem, builtin};
 
 const MAX_DEPTH: usize = 32;
+/// Groups and included files together. Each is a level of recursion here, and its `scopes` are one on the request path.
+const MAX_NESTING: usize = 64;
+/// Of an included file. Each of its groups and static routes has a copy.
+const MAX_PATH: usize = 1024;
 const MAX_INCLUDES: usize = 1000;
 const MAX_ROUTES: usize = 50_000;
 const MAX_SEGMENTS: usize = 250_000;
@@ -53,6 +57,8 @@ struct Scope {
     guards: Vec<Arc<Layer>>,
     /// The files that lead here.
     trail: Vec<String>,
+    /// How many groups and included files are around it.
+    nesting: usize,
 }
 
 struct Reader<'a> {
@@ -74,13 +80,27 @@ pub fn flatten(files: &dyn Files, text: &Arc<Text>, group: schema::Group) -> Res
     let (folder, prefix, layers, guards) = Default::default();
     reader.group(
         group,
-        Scope { text: text.clone(), folder, prefix, layers, guards, trail: vec![MANIFEST.into()] },
+        Scope {
+            text: text.clone(),
+            folder,
+            prefix,
+            layers,
+            guards,
+            trail: vec![MANIFEST.into()],
+            nesting: 0,
+        },
     )?;
     Ok(reader.flat)
 }
 
 impl Reader<'_> {
     fn group(&mut self, group: schema::Group, mut scope: Scope) -> Result<(), Problem> {
+        if scope.nesting > MAX_NESTING {
+            let place = scope.text.at(group.prefix.as_ref().map_or(0..0, Spanned::span));
+            let problem = format!("groups and includes are nested over {MAX_NESTING} deep in this file");
+            return Err(place.problem(problem).remedy("move the inner groups further out"));
+        }
+        scope.nesting += 1;
         if let Some(prefix) = &group.prefix {
             scope.prefix = scope.extend(prefix)?.0.trim_end_matches('/').into();
         }
@@ -126,6 +146,11 @@ impl Reader<'_> {
     fn include(&mut self, file: &schema::Word, mut scope: Scope) -> Result<(), Problem> {
         let place = scope.text.at(file.span());
         let path = parts::join(&scope.folder, file.get_ref());
+        if path.len() > MAX_PATH {
+            return Err(place
+                .problem(format!("an included file's path may have {MAX_PATH} bytes"))
+                .remedy("shorten it"));
+        }
         let name = self.files.name(&path);
         if scope.trail.contains(&path) || scope.trail.len() >= MAX_DEPTH {
             let problem = format!("{name} includes itself, or includes are nested over {MAX_DEPTH} deep");

@@ -1,5 +1,9 @@
 //! The unidirectional streams: our control stream, and the client's control and QPACK streams (RFC 9114 §6.2).
 
+#[cfg(test)]
+#[path = "fuzz.rs"]
+mod fuzz;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -10,7 +14,7 @@ use h3::proto::frame::{Frame, FrameError, SettingId, Settings};
 use h3::proto::varint::VarInt;
 use tokio::task::JoinSet;
 
-use super::frames::{self, CANCEL_PUSH, Fault, Frames, GOAWAY, MAX_PUSH_ID, SETTINGS};
+use super::frames::{self, CANCEL_PUSH, Chunks, Fault, Frames, GOAWAY, MAX_PUSH_ID, SETTINGS};
 use super::{Link, webtransport};
 
 const CONTROL: u64 = 0;
@@ -110,7 +114,7 @@ async fn discard(frames: &mut Frames) -> Result<(), Fault> {
 }
 
 /// Checks the client's control frames. None of them changes what a server without push does.
-async fn read_control(frames: &mut Frames) -> Result<(), Fault> {
+async fn read_control(frames: &mut Frames<impl Chunks>) -> Result<(), Fault> {
     let mut has_settings = false;
     while let Some((kind, length)) = frames.header().await? {
         match (kind, std::mem::replace(&mut has_settings, true)) {
@@ -122,6 +126,12 @@ async fn read_control(frames: &mut Frames) -> Result<(), Fault> {
             return Err(Fault::Connection(Code::H3_EXCESSIVE_LOAD));
         }
         let payload = frames.exactly(length as usize).await?;
+        // The others hold one number, and h3 overlooks any bytes after it (RFC 9114 §7.1).
+        if kind != SETTINGS
+            && payload.first().map(|first| VarInt::encoded_size(*first)) != Some(payload.len())
+        {
+            return Err(Fault::Connection(Code::H3_FRAME_ERROR));
+        }
         Frame::decode(&mut frames::header(kind, payload.len()).chain(payload)).map_err(
             |error| match error {
                 FrameError::Settings(_) => Fault::Connection(Code::H3_SETTINGS_ERROR),

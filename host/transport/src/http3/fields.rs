@@ -11,12 +11,17 @@ use super::frames::{self, Fault};
 use crate::tunnel::Connect;
 
 const MALFORMED: Fault = Fault::Stream(Code::H3_MESSAGE_ERROR);
+const UNDECODABLE: Fault = Fault::Connection(Code::QPACK_DECOMPRESSION_FAILED);
 
 pub fn decode(mut block: Bytes, limit: u32) -> Result<Vec<HeaderField>, Fault> {
+    // With no table, the Required Insert Count must be zero (RFC 9204 §4.5.1.1), which qpack does not check.
+    if block.first() != Some(&0) {
+        return Err(UNDECODABLE);
+    }
     qpack::decode_stateless(&mut block, limit.into()).map(|decoded| decoded.fields).map_err(|error| {
         match error {
             DecoderError::HeaderTooLong(_) => Fault::FieldsTooLarge,
-            _ => Fault::Connection(Code::QPACK_DECOMPRESSION_FAILED),
+            _ => UNDECODABLE,
         }
     })
 }
@@ -43,10 +48,10 @@ pub fn request(fields: &[HeaderField]) -> Result<http::Request<()>, Fault> {
         (None, Some(authority), None) if method == Method::CONNECT && protocol.is_none() => {
             Uri::builder().authority(authority)
         }
-        (Some(scheme), Some(authority), Some(path @ [_, ..])) => {
+        (Some(scheme), Some(authority), Some(path @ ([b'/', ..] | b"*"))) => {
             Uri::builder().scheme(scheme).authority(authority).path_and_query(path)
         }
-        (Some(_), None, Some(path @ [_, ..])) => Uri::builder().path_and_query(path),
+        (Some(_), None, Some(path @ ([b'/', ..] | b"*"))) => Uri::builder().path_and_query(path),
         _ => return Err(MALFORMED),
     };
     let mut request = http::Request::new(());
@@ -117,8 +122,18 @@ mod tests {
         ] {
             assert_eq!(parse(&[&GET[..], &[extra]].concat()).unwrap_err(), MALFORMED, "{extra:?}");
         }
+        for path in ["", "a", "?a", "#a"] {
+            assert_eq!(parse(&[&GET[..3], &[(":path", path)]].concat()).unwrap_err(), MALFORMED, "{path}");
+        }
+        assert_eq!(parse(&[&GET[..3], &[(":path", "*")]].concat()).unwrap().uri().path(), "*");
         assert_eq!(parse(&GET[..3]).unwrap_err(), MALFORMED);
         assert_eq!(parse(&[&[("a", "b")], &GET[..]].concat()).unwrap_err(), MALFORMED);
+    }
+
+    #[test]
+    fn a_block_that_needs_a_table_is_refused() {
+        assert_eq!(decode(Bytes::from_static(b"\x00\x00\xd1"), 100).unwrap().len(), 1);
+        assert_eq!(decode(Bytes::from_static(b"\x10\x00\xd1"), 100), Err(UNDECODABLE));
     }
 
     #[test]

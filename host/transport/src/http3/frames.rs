@@ -65,11 +65,15 @@ pub struct Frames<C = Receive> {
 
 impl From<quinn::RecvStream> for Frames {
     fn from(stream: quinn::RecvStream) -> Self {
-        Self { source: Receive { stream, stop: Some(Code::H3_NO_ERROR), reset: None }, buffer: Bytes::new() }
+        Self::new(Receive { stream, stop: Some(Code::H3_NO_ERROR), reset: None })
     }
 }
 
 impl<C: Chunks> Frames<C> {
+    pub fn new(source: C) -> Self {
+        Self { source, buffer: Bytes::new() }
+    }
+
     /// Waits for a byte or the end. Safe to cancel.
     pub async fn is_at_end(&mut self) -> Result<bool, Fault> {
         if self.buffer.is_empty() {
@@ -161,8 +165,7 @@ mod tests {
     }
 
     fn read(wire: Bytes, seed: u64) -> Result<Vec<(u64, Bytes)>, Fault> {
-        let mut frames =
-            Frames { source: Pieces(wire, fastrand::Rng::with_seed(seed)), buffer: Bytes::new() };
+        let mut frames = Frames::new(Pieces(wire, fastrand::Rng::with_seed(seed)));
         let reading = async {
             let mut seen = Vec::new();
             while let Some((kind, length)) = frames.header().await? {

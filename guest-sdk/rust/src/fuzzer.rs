@@ -1,0 +1,1 @@
+../../../host/fuzzer.rs
