@@ -104,7 +104,7 @@ impl Report {
 
     /// Fails on a failed request or server. A missed target is a result, so it does not.
     pub fn finish(self) -> ExitCode {
-        let Self { met, missed, unjudged, problems } = self;
+        let Self { met, missed, unjudged, problems, .. } = self;
         if met + missed + unjudged > 0 {
             println!("\nTargets: {met} met, {missed} missed, {unjudged} not measured.");
         }

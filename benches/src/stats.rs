@@ -1,6 +1,6 @@
 //! The summary of a figure over the rounds.
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
     pub median: f64,
     pub min: f64,
