@@ -119,11 +119,11 @@ impl Memory {
         false
     }
 
-    /// Asked after each call. True once three quarters of the room that the first call left is gone: a guest that
-    /// leaks, as some language runtimes do, is then replaced before a request meets the limit.
+    /// Asked after each call. True once half of the room that the first call left is gone, so that the same growth
+    /// would not fit again. A guest that leaks, or whose heap is in fragments, is replaced before a request meets the limit.
     pub fn has_crept(&mut self) -> bool {
         let settled = *self.settled.get_or_insert(self.used);
-        self.used - settled > (self.limit - settled) / 4 * 3
+        self.used - settled > (self.limit - settled) / 2
     }
 
     pub fn forget_refusal(&mut self) {
