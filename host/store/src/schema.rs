@@ -114,8 +114,9 @@ mod tests {
     fn a_migration_keeps_the_data_and_is_all_or_nothing() {
         crate::data::sqlite::heap::install();
         let mut connection = Connection::open_in_memory().unwrap();
-        prepare(&mut connection).unwrap();
+        migrate(&mut connection, &STEPS[..1]).unwrap();
         connection.execute("INSERT INTO tokens VALUES (NULL, 'ci', 'abc', 1)", []).unwrap();
+        prepare(&mut connection).unwrap();
         let later = [STEPS, &["ALTER TABLE tokens ADD COLUMN scope TEXT"]].concat();
         assert!(migrate(&mut connection, &[&later[..], &["not SQL"]].concat()).is_err());
         migrate(&mut connection, STEPS).unwrap();

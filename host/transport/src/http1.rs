@@ -33,13 +33,15 @@ pub(crate) async fn serve(io: impl Duplex + 'static, session: &Arc<Session>) -> 
     let (queue, is_alone) = (&Queue::default(), Handle::current().metrics().num_workers() == 1);
     let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
         let is_old = request.version() == Version::HTTP_10;
+        // A connection's first request may be its only one, and a wait would cost it a watchdog.
+        let may_wait = is_alone && session.activity.has_served();
         let request = request.map(|body| body.map_err(upload_failure));
         async move {
             let response = session.clone().respond(request, &mut { queue }).await;
             // The answers of one turn leave together. Each write to a peer that has gone to sleep pays for waking it.
             // A large one goes at once, while it is still in the processor's cache, and so does any that another worker
             // could steal meanwhile.
-            if is_alone
+            if may_wait
                 && response.as_ref().is_some_and(|response| response.body().size_hint().lower() <= BATCHED)
             {
                 tokio::task::yield_now().await;

@@ -38,6 +38,10 @@ impl Activity {
         self.ended.fetch_add(1, Relaxed);
     }
 
+    pub fn has_served(&self) -> bool {
+        self.ended.load(Relaxed) > 0
+    }
+
     /// The next byte begins a request.
     pub fn await_head(&self) {
         self.heard.store(false, Relaxed);
