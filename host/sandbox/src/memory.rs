@@ -74,8 +74,8 @@ enum Refusal {
 pub struct Memory {
     pub limit: usize,
     used: usize,
-    /// How much was in use when the first call ended.
-    settled: Option<usize>,
+    /// How much was in use when it had started.
+    settled: usize,
     handles: usize,
     footprint: Footprint,
     refusal: Option<Refusal>,
@@ -86,7 +86,7 @@ impl Memory {
         let (footprint, limit) =
             (Footprint::new(app, INSTANCE)?, limit.as_u64().try_into().unwrap_or(usize::MAX));
         app.usage.instances.fetch_add(1, Relaxed);
-        Ok(Self { limit, used: 0, settled: None, handles: 0, footprint, refusal: None })
+        Ok(Self { limit, used: 0, settled: 0, handles: 0, footprint, refusal: None })
     }
 
     pub fn app(&self) -> &Arc<App> {
@@ -119,11 +119,14 @@ impl Memory {
         false
     }
 
-    /// Asked after each call. True once half of the room that the first call left is gone, so that the same growth
+    pub fn settle(&mut self) {
+        self.settled = self.used;
+    }
+
+    /// Asked after each call. True once half of the room that it started with is gone, so that the same growth
     /// would not fit again. A guest that leaks, or whose heap is in fragments, is replaced before a request meets the limit.
-    pub fn has_crept(&mut self) -> bool {
-        let settled = *self.settled.get_or_insert(self.used);
-        self.used - settled > (self.limit - settled) / 2
+    pub fn has_crept(&self) -> bool {
+        self.used - self.settled > (self.limit - self.settled) / 2
     }
 
     pub fn forget_refusal(&mut self) {

@@ -159,7 +159,7 @@ impl Guest {
 
     pub(crate) fn give_back(self: &Arc<Self>, mut instance: Instance) {
         instance.store.data_mut().end();
-        if self.reuse == Reuse::Fresh || instance.store.data_mut().is_worn() {
+        if self.reuse == Reuse::Fresh || instance.store.data().is_worn() {
             return;
         }
         let shelf = self.idle.own();
@@ -216,6 +216,7 @@ impl Guest {
             index.as_ref().map(|index| instance.get_typed_func(store, index)).transpose()
         }
         let instance = code.pre.instantiate_async(&mut *store).await?;
+        store.data_mut().memory.settle();
         let exports = match self.code.shape.contract {
             Contract::Value => Some(Exports::Value {
                 handler: typed(&instance, store, &code.handler)?,

@@ -128,7 +128,7 @@ impl State {
         self.is_spoilt |= wasi::p2::abort_unfinished(&mut self.table);
     }
 
-    pub fn is_worn(&mut self) -> bool {
+    pub fn is_worn(&self) -> bool {
         self.is_spoilt || self.last_handle > u32::MAX / 2 || self.memory.has_crept()
     }
 
