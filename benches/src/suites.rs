@@ -42,7 +42,7 @@ pub const SUITES: &[Suite] = suites! {
     "default": App::Example, [H3], [Tiny, Kib(100)], [(Bare, Some(0.8)), (Caddy, Some(2.0))];
     "default": App::Example, [H2, H3], [Kib(1), Kib(10), Echo, Browser, Connect], [(Bare, None), (Nginx, None)];
     "sizes": App::Example, [H1, H2, H3], [Kib(0), Kib(1024), Kib(102_400), Crowd(1)], [(Bare, None)];
-    "sizes": App::Example, [H1, H2], [Crowd(5000)], [(Bare, None)];
+    "sizes": App::Example, [H1], [Crowd(5000)], [(Bare, None)];
     "routes": App::Routed, [H1], [Kib(1)], [(PLAIN, None)];
     "workers": App::TwoWorkers, [H1, H2], [Tiny], [(PLAIN, Some(0.87))];
     "five-layers": App::Signed(5), [H1], [Fields(1)], [(PLAIN, None)];

@@ -31,7 +31,7 @@ pub struct Seat<'a> {
     quota: &'a Budget,
     weight: u64,
     spare: Option<Spare>,
-    pub is_outermost: bool,
+    is_outermost: bool,
 }
 
 pub async fn admit<'a>(site: &'a Site, extensions: &mut Extensions) -> Result<Seat<'a>, Failure> {
@@ -58,6 +58,11 @@ pub async fn admit<'a>(site: &'a Site, extensions: &mut Extensions) -> Result<Se
         return Ok(Seat { quota, weight, spare: Some(spare.clone()), is_outermost: false });
     }
     let (behind, options) = (u64::from(site.behind), &sandbox.options);
+    // Before the slots, since thousands of quick calls may wait here for a moment. Further in, a wait would hold instances.
+    let gate = &site.guest.app.tenant.gate;
+    if !gate.is_open() {
+        Box::pin(gate.enter(options)).await?;
+    }
     if within(options.wait, quota.take(weight + behind, options.queue)).await != Some(true) {
         return Err(full());
     }

@@ -126,10 +126,7 @@ impl Drop for Unfinished<'_> {
 async fn run(call: Arc<Call>, mut request: Request, mut span: Option<Span>) -> Outcome {
     let unfinished = Unfinished(&call);
     let mut outcome = match admission::admit(&call.site, request.extensions_mut()).await {
-        Ok(seat) => {
-            metered(&call.site.guest, &call.exchange, pin!(invoke(&call, &mut request, seat.is_outermost)))
-                .await
-        }
+        Ok(_seat) => metered(&call.site.guest, &call.exchange, pin!(invoke(&call, &mut request))).await,
         Err(failure) => Err(failure),
     };
     std::mem::forget(unfinished);
@@ -145,12 +142,8 @@ async fn run(call: Arc<Call>, mut request: Request, mut span: Option<Span>) -> O
 }
 
 /// The request goes by reference because each async function that owns it makes the future that much larger.
-async fn invoke(call: &Arc<Call>, request: &mut Request, is_outermost: bool) -> Outcome {
+async fn invoke(call: &Arc<Call>, request: &mut Request) -> Outcome {
     let guest = &call.site.guest;
-    // Further in, a wait would hold the instances of the chain so far.
-    if is_outermost && !guest.app.tenant.gate.is_open() {
-        Box::pin(guest.app.tenant.gate.enter(&guest.sandbox.0.options)).await?;
-    }
     if guest.reuse == Reuse::Concurrent {
         return Box::pin(wasi::concurrent::call(call, request)).await;
     }

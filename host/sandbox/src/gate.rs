@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use hostler_core::{Cause, Counted, Failure, within};
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::yield_now;
 
 use crate::PoolOptions;
@@ -31,6 +31,8 @@ const LEAD: u64 = TICK.as_nanos() as u64 / 2;
 const LAG: u64 = 4 * LEAD;
 /// The longest that others' work keeps every gate shut.
 const PATIENCE: Duration = Duration::from_millis(10);
+/// Each call that leaves a queue wakes this many more. One at a time, each would wait for all that the worker has to do.
+const BECKONED: u32 = 8;
 /// How long tenants count as competing after two have run on one worker.
 const RIVALRY: Duration = Duration::from_secs(1);
 
@@ -89,6 +91,7 @@ pub struct Gate {
     /// Interrupted calls queue here first, so that a new call waits for a few of them and not for all.
     places: Semaphore,
     interrupted: AtomicU32,
+    beckon: Notify,
 }
 
 impl Gate {
@@ -103,6 +106,7 @@ impl Gate {
             turns,
             places,
             interrupted: 0.into(),
+            beckon: Notify::new(),
         }
     }
 
@@ -127,20 +131,34 @@ impl Gate {
         self.clock.load(Relaxed) > self.scheduler.now.load(Relaxed) + LEAD
     }
 
-    /// Just after the gate has opened, new calls pass those that are still leaving its queue. If they joined it, the queue
-    /// would never empty under steady load. The second half of each opening is for the queue.
+    /// Just after the gate has opened, calls pass without taking turns. If new ones joined those that are still leaving its
+    /// queue, that would never empty under steady load. The second half of each opening is for the queue alone.
+    fn is_wide_open(&self) -> bool {
+        self.clock.load(Relaxed) <= self.scheduler.now.load(Relaxed) + LEAD / 2
+            && self.interrupted.load(Relaxed) == 0
+    }
+
     pub fn is_open(&self) -> bool {
-        let lead = self.clock.load(Relaxed).saturating_sub(self.scheduler.now.load(Relaxed));
-        (lead <= LEAD / 2 && self.interrupted.load(Relaxed) == 0)
-            || (lead <= LEAD && self.turns.available_permits() > 0)
+        self.is_wide_open() || (!self.is_ahead() && self.turns.available_permits() > 0)
     }
 
     /// At the start of a call that has not found it open.
     pub async fn enter(&self, options: &PoolOptions) -> Result<(), Failure> {
-        let pass = async {
+        let in_turn = async {
             let _turn = self.turns.acquire().await;
             if self.is_ahead() {
                 self.wait().await;
+            }
+        };
+        let beckoned = async {
+            while !self.is_wide_open() {
+                self.beckon.notified().await;
+            }
+        };
+        let pass = async {
+            tokio::select! { biased; () = in_turn => {}, () = beckoned => {} }
+            if self.is_wide_open() {
+                (0..BECKONED).for_each(|_| self.beckon.notify_one());
             }
         };
         if self.interrupted.load(Relaxed) < options.queue && within(options.wait, pass).await.is_some() {
@@ -176,6 +194,26 @@ impl Gate {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn after_one_long_run_thousands_of_busy_callers_pass_within_a_few_turns() {
+        let gate = Arc::new(Gate::new(Arc::default()));
+        gate.charge(TICK, Instant::now());
+        let calls = Arc::new(Mutex::new([0u32; 2000]));
+        for caller in 0..2000 {
+            let (gate, calls) = (gate.clone(), calls.clone());
+            tokio::spawn(async move {
+                while gate.is_open() || gate.enter(&PoolOptions::default()).await.is_ok() {
+                    calls.lock()[caller] += 1;
+                    yield_now().await;
+                }
+            });
+        }
+        while calls.lock().iter().max() < Some(&100) {
+            yield_now().await;
+        }
+        assert!(calls.lock().iter().all(|count| *count > 0));
+    }
 
     /// It counts turns and charges each a tick, so it reads no clock.
     #[tokio::test]

@@ -67,7 +67,6 @@ async fn attempt(call: &Arc<Call>, delivery: &mut Delivery) -> Result<(), Failur
 
 async fn invoke(call: &Arc<Call>, delivery: &mut Delivery) -> Result<(), Failure> {
     let guest = &call.site.guest;
-    guest.app.tenant.gate.enter(&guest.sandbox.0.options).await?;
     let mut instance = guest.checkout().await?;
     let (Exports::Value { events: Some(export), .. }, Some((facts, link, event))) =
         (&instance.exports, delivery.take())

@@ -65,7 +65,6 @@ async fn invoke(
         Kind::Completion => wire::Kind::Completion,
     };
     let guest = &call.site.guest;
-    guest.app.tenant.gate.enter(&guest.sandbox.0.options).await?;
     let mut instance = guest.checkout().await?;
     let (Exports::Value { answer: Some(export), .. }, store) = (&instance.exports, &mut instance.store)
     else {
