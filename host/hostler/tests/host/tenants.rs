@@ -136,10 +136,10 @@ async fn ceilings_and_grants_bind_a_tenant_and_apply_to_what_is_running() {
     assert!(deploy("c", "probe", "").await.unwrap_err().contains("may have 2 apps"));
     let (a, b) = (host.clients_of("a.acme").await.remove(0), host.clients_of("b.acme").await.remove(0));
     assert_eq!([a.get("/allocate/64").await.status, b.get("/").await.status], [500, 200]);
-    host.run(&["tenants", "set", "acme", "wasi3=", "max_memory=1GiB", "max_cpu=100ms"]).await;
+    host.run(&["tenants", "set", "acme", "wasi3=", "max_memory=1GiB", "max_cpu=1s"]).await;
     assert_eq!([a.get("/allocate/40").await.status, b.get("/").await.status], [200, 403]);
     assert_eq!(a.get("/spin").await.status, 504);
-    host.logs(&["app=acme/a", "limits.cpu of 100ms"]).await;
+    host.logs(&["app=acme/a", "limits.cpu of 1s"]).await;
     assert!(host.run(&["apps"]).await.contains("uses WASI 0.3"));
 }
 
